@@ -1,0 +1,43 @@
+"""Which rows of a training table belong to the domain to forget."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+from sklearn.base import is_classifier, is_regressor
+
+from ._tables import column_names
+from ._typing import Estimator, Mask, Table
+from ._validation import check_mask, check_not_empty, check_per_row
+
+ForgetRule: TypeAlias = str | Callable[[Table], Table] | None
+
+
+def check_training_table(X: Table, y: Table, model: Estimator) -> tuple[Table, Table]:
+    X = check_not_empty(X, "X")
+    if y is not None:
+        return X, check_per_row(y, "y", X, "X")
+    if is_classifier(model) or is_regressor(model):
+        raise ValueError("The model requires y to be passed, but the target y is None.")
+    return X, None
+
+
+def flag_rows(X: Table, forget_mask: Table, rule: ForgetRule) -> Mask:
+    """The mask if there is one, and else what the rule gives."""
+    if forget_mask is not None:
+        return check_mask(forget_mask, "forget_mask", X)
+    if callable(rule):
+        return check_mask(rule(X), "forget(X)", X)
+    if rule is None:
+        raise ValueError(
+            "No rows are flagged. Pass fit(X, y, forget_mask=...), or give the "
+            "pipeline forget=, the name of a boolean column or a function of X."
+        )
+    if not isinstance(rule, str) or rule not in (column_names(X) or []):
+        raise ValueError(
+            "forget must be the name of a boolean column of X, or a function of X; got "
+            f"{rule!r}. To forget a class, pass fit(X, y, forget_mask=y == label): "
+            "scikit-learn's tools renumber labels, so the pipeline never reads them."
+        )
+    return check_mask(X[rule], f"The forget column {rule!r}", X)

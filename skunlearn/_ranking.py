@@ -1,0 +1,59 @@
+"""The order in which forget rows go."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ._typing import Floats, Mask, Positions
+
+# Scores that agree to about 12 digits are tied. Otherwise rounding, which differs
+# between dense and sparse arithmetic, would break ties in place of position.
+_IGNORED_BITS = 13
+
+
+class Ranking:
+    """Rows by descending score, ties by position.
+
+    One budget needs only a partition, so the sort waits until ``order`` is asked
+    for. From then on, and in every pickle, the scores are gone: with one feature a
+    score would give its row away.
+    """
+
+    def __init__(self, scores: Floats) -> None:
+        keys = np.subtract(0.0, scores, dtype=np.float64)
+        bits = keys.view(np.int64)
+        bits += 1 << (_IGNORED_BITS - 1)
+        bits &= -1 << _IGNORED_BITS
+        self._keys: Floats | None = keys
+        self._length = len(keys)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"order": self.order, "_keys": None, "_length": self._length}
+
+    @cached_property
+    def order(self) -> Positions:
+        assert self._keys is not None
+        order = np.argsort(self._keys, kind="stable")
+        order.flags.writeable = False
+        self._keys = None
+        return order
+
+    def first(self, count: int) -> Mask:
+        """A mask of the ``count`` rows that go first."""
+        if count in (0, len(self)):
+            return np.full(len(self), count > 0)
+        if self._keys is None:
+            chosen = np.zeros(len(self), dtype=bool)
+            chosen[self.order[:count]] = True
+            return chosen
+        cut = np.partition(self._keys, count - 1)[count - 1]
+        chosen = self._keys <= cut
+        if surplus := np.count_nonzero(chosen) - count:
+            chosen[np.flatnonzero(self._keys == cut)[-surplus:]] = False
+        return chosen

@@ -1,0 +1,192 @@
+"""The forget and retain samples, as features for ranking and for certifying."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ._blocks import Rows
+from ._embedder import embed_all, embed_held_out, is_stateless
+from ._fingerprint import RowsFingerprint, TableFingerprint
+from ._tables import (
+    column_names,
+    count_dimensions,
+    count_rows,
+    match_columns,
+    stack_tables,
+    take_per_row,
+    take_rows,
+)
+from ._typing import Estimator, Mask, Matrix, Positions, Table
+from ._validation import as_matrix, check_not_empty, check_per_row
+
+
+@dataclass(frozen=True)
+class Split:
+    """Positions in each sample of the rows that features may be fitted on."""
+
+    forget: Positions
+    retain: Positions
+
+
+class Samples:
+    """Two samples that are numeric as given, checked to be finite.
+
+    Attributes
+    ----------
+    y : labels of the forget rows and then of the retain rows, or None.
+    columns : the labels of the input's columns, if it was a frame.
+    """
+
+    #: Whether features are fitted to the rows, so that a certificate must hold some out.
+    learns_features = False
+
+    def __init__(
+        self, forget: Rows, retain: Rows, y: Table, columns: list[Hashable] | None
+    ) -> None:
+        self.n_forget, self.n_retain = len(forget), len(retain)
+        self.y = y
+        self.columns = self.feature_names = columns
+        self.n_features_in: int | None = forget.n_features
+        self._features = forget, retain
+        self._fingerprint = RowsFingerprint.defer(forget)
+        retain.check_finite(retain.mean)
+
+    @property
+    def features(self) -> tuple[Rows, Rows]:
+        """The forget and retain rows, in features that may have seen them all."""
+        return self._features
+
+    def held_out_features(self, training: Split) -> tuple[Rows, Rows]:
+        """The forget and retain rows, in features that saw only ``training``."""
+        return self.features
+
+    def fingerprint(self) -> RowsFingerprint | TableFingerprint:
+        return self._fingerprint.result
+
+
+class EmbeddedSamples(Samples):
+    """Two samples in one ``table``, forget rows first, that need an embedder."""
+
+    def __init__(
+        self,
+        table: Table,
+        n_forget: int,
+        y: Table,
+        embedder: Estimator,
+        params: dict[str, Any],
+    ) -> None:
+        self.n_forget, self.n_retain = n_forget, count_rows(table) - n_forget
+        self.y = y
+        self.columns, self.feature_names = column_names(table), None
+        self.n_features_in = _width(table)
+        self.learns_features = not is_stateless(embedder)
+        self._table, self._embedder, self._params = table, embedder, params
+        # Without labels, a supervised embedder learns to tell the samples apart.
+        is_forget = np.arange(count_rows(table)) < n_forget
+        self._target = is_forget.astype(int) if y is None else y
+
+    @cached_property
+    def features(self) -> tuple[Rows, Rows]:
+        return self._divide(
+            embed_all(self._embedder, self._table, self._target, self._params)
+        )
+
+    def held_out_features(self, training: Split) -> tuple[Rows, Rows]:
+        if not self.learns_features:
+            return self.features
+        seen = np.concatenate([training.forget, self.n_forget + training.retain])
+        return self._divide(
+            embed_held_out(self._embedder, self._table, self._target, self._params, seen)
+        )
+
+    def fingerprint(self) -> TableFingerprint:
+        return TableFingerprint.of(take_rows(self._table, np.arange(self.n_forget)))
+
+    def _divide(self, embedded: Table) -> tuple[Rows, Rows]:
+        name = "the embedder's output"
+        check_per_row(embedded, name, self._table, "its input")
+        rows = Rows(as_matrix(embedded, name), name)
+        rows.check_finite(rows.mean)
+        positions = np.arange(len(rows))
+        return (
+            rows.subset(positions[: self.n_forget]),
+            rows.subset(positions[self.n_forget :]),
+        )
+
+
+def samples_from_pair(
+    forget: Table, retain: Table, y_forget: Table, y_retain: Table, embedder: Estimator
+) -> Samples:
+    """Check the arguments of ``fit``."""
+    forget = check_not_empty(forget, "forget")
+    if retain is not None:
+        retain = check_not_empty(retain, "retain")
+    if retain is None or count_dimensions(retain) == 1 < count_dimensions(forget):
+        raise ValueError(
+            "fit takes two samples, (forget, retain), but retain is "
+            f"{'None' if retain is None else 'one-dimensional'}: this looks like "
+            "(X, y) from a stock Pipeline, which cannot drop rows. Use\n"
+            "    model = make_unlearning_pipeline(..., DistributionalUnlearner(), ...)\n"
+            "    model.fit(X, y, forget_mask=mask)"
+        )
+    retain = match_columns(retain, "retain", column_names(forget), "forget")
+    y = _join_labels(y_forget, y_retain, forget, retain)
+    if embedder is not None:
+        _check_widths(_width(forget), _width(retain))
+        table = stack_tables(forget, retain)
+        return EmbeddedSamples(table, count_rows(forget), y, embedder, {})
+
+    matrices: list[Matrix] = [as_matrix(forget, "forget"), as_matrix(retain, "retain")]
+    _check_widths(matrices[0].shape[1], matrices[1].shape[1])
+    # One layout and one precision, so that equal rows get equal scores in both sets.
+    if any(map(sparse.issparse, matrices)):
+        matrices = [sparse.csr_array(matrix) for matrix in matrices]
+    rows = Rows(matrices[0], "forget"), Rows(matrices[1], "retain")
+    single = all(matrix.dtype == np.float32 for matrix in matrices)
+    dtype = min(each.dtype for each in rows) if single else np.float64
+    return Samples(rows[0].astype(dtype), rows[1].astype(dtype), y, column_names(forget))
+
+
+def samples_from_table(
+    X: Table, y: Table, flagged: Mask, embedder: Estimator, params: dict[str, Any]
+) -> Samples:
+    """Divide a table by its checked mask. ``params`` are for the embedder's fit."""
+    forget, retain = np.flatnonzero(flagged), np.flatnonzero(~flagged)
+    if y is not None or embedder is not None:
+        order = np.concatenate([forget, retain])
+    if y is not None:
+        y = take_rows(check_per_row(y, "y", X, "X"), order)
+    if embedder is not None:
+        params = take_per_row(params, len(flagged), order)
+        return EmbeddedSamples(take_rows(X, order), len(forget), y, embedder, params)
+    rows = Rows(as_matrix(X, "X"), "X")
+    return Samples(rows.subset(forget), rows.subset(retain), y, column_names(X))
+
+
+def _join_labels(y_forget: Table, y_retain: Table, forget: Table, retain: Table) -> Table:
+    if y_forget is None and y_retain is None:
+        return None
+    if y_forget is None or y_retain is None:
+        raise ValueError("y_forget and y_retain must be given together.")
+    return stack_tables(
+        check_per_row(y_forget, "y_forget", forget, "forget"),
+        check_per_row(y_retain, "y_retain", retain, "retain"),
+    )
+
+
+def _width(table: Table) -> int | None:
+    return table.shape[1] if len(getattr(table, "shape", ())) == 2 else None
+
+
+def _check_widths(forget: int | None, retain: int | None) -> None:
+    if forget != retain and None not in (forget, retain):
+        raise ValueError(
+            "forget and retain must have the same number of features; forget has "
+            f"{forget} and retain has {retain}."
+        )

@@ -1,0 +1,369 @@
+"""Choosing the forget rows to delete."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.metadata_routing import UNUSED
+from sklearn.utils.validation import check_is_fitted
+
+from ._embedder import seeded_copy
+from ._fingerprint import RowOrder
+from ._ranking import Ranking
+from ._samples import Samples, samples_from_pair, samples_from_table
+from ._selection import Selection, pick_ids, separate_ids, shared_ids
+from ._tables import match_columns
+from ._typing import Estimator, Mask, Positions, Table
+from ._validation import (
+    check_mask,
+    check_not_empty,
+    check_option,
+    check_probability,
+    count_budget,
+    is_number,
+)
+from ._version import __version__
+from .certificates import Certificate, FamilyMisfitWarning
+from .certificates._distribution_free import DistributionFreeEvidence
+from .certificates._parametric import ParametricEvidence
+from .certificates._record import digest_ids
+from .families import Gaussian
+from .strategies import METRICS, STRATEGIES, Problem
+
+_ASSUMPTIONS = (
+    "Within each set, the rows are independent draws from one distribution (i.i.d.).",
+    "The features were not fitted to these rows beforehand, and the seed, witness and "
+    "family were not chosen by looking at certificates.",
+)
+
+
+class DistributionalUnlearner(BaseEstimator):
+    """Choose which rows of a forget set to delete, and certify the result.
+
+    The selection belongs to the rows it was fitted on. To delete rows in front of a
+    model, use :func:`make_unlearning_pipeline`: a stock Pipeline cannot drop them.
+
+    Parameters
+    ----------
+    n_r : int or float, default=0.5
+        How many forget rows to delete: an int is a count, and a float a share of the
+        forget rows, rounded down. Retain rows are never deleted.
+    strategy : {"selective", "random"}, default="selective"
+        "selective" deletes the rows farthest from the retain mean first. A strategy
+        gives one ranking, with ties broken by position, so a larger budget deletes
+        a superset of a smaller one.
+    metric : {"euclidean", "mahalanobis", "cosine"}, default="euclidean"
+        The strategy's distance. "mahalanobis" uses the retain rows' covariance.
+    family : family from :mod:`skunlearn.families` or None, default=None
+        What to assume about the two laws. None assumes nothing, and certifies the
+        edited data. A family certifies its member fitted to the edited data, with the
+        levels ``alpha`` and ``epsilon``.
+    delta : float, default=0.05
+        The probability that the certificate may be false.
+    embedder : transformer or None, default=None
+        Turns text or a mixed frame into numbers. Copies of it serve the ranking and
+        the certificate, and are then thrown away.
+    witness : classifier or None, default=None
+        What tells forget from retain rows in the distribution-free certificate. The
+        default is linear. A better witness certifies more; none makes it false.
+    random_state : int, RandomState or None, default=None
+        Seeds the "random" strategy, the certificate's split of the rows, and the
+        copies of the embedder and witness. With None, "random" draws a new seed and
+        other strategies use 0, so the same input gives the same certificate.
+
+    Attributes
+    ----------
+    n_r_ : int
+        The number of rows deleted.
+    removed_forget_indices_ : ndarray of shape (n_r_,)
+        Their ascending positions within the forget rows.
+    ranking_ : ndarray of shape (n_forget,)
+        All positions within the forget rows, first to go first.
+    certify_ : Certificate
+        The guarantee.
+    n_features_in_ : int
+        The number of columns of the input, unless it is raw text.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of the columns, if they are all strings.
+
+    Examples
+    --------
+    >>> from skunlearn import DistributionalUnlearner
+    >>> forget, retain = [1.0, 9.0, 2.0, 7.0], [0.0, 1.0, -1.0]
+    >>> unlearner = DistributionalUnlearner(n_r=2)
+    >>> unlearner.fit_transform(forget, retain)
+    array([0, 2])
+    >>> unlearner.ranking_
+    array([1, 3, 2, 0])
+    """
+
+    __metadata_request__fit = dict.fromkeys(
+        ["forget", "retain", "y_forget", "y_retain"], UNUSED
+    )
+    __metadata_request__transform = dict.fromkeys(["forget"], UNUSED)
+
+    def __init__(
+        self,
+        n_r: int | float = 0.5,
+        *,
+        strategy: str = "selective",
+        metric: str = "euclidean",
+        family: Gaussian | None = None,
+        delta: float = 0.05,
+        embedder: Estimator = None,
+        witness: Estimator = None,
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self.n_r = n_r
+        self.strategy = strategy
+        self.metric = metric
+        self.family = family
+        self.delta = delta
+        self.embedder = embedder
+        self.witness = witness
+        self.random_state = random_state
+
+    def fit(
+        self,
+        forget: Table,
+        retain: Table,
+        *,
+        y_forget: Table = None,
+        y_retain: Table = None,
+    ) -> Self:
+        """Rank the forget rows, delete the first ``n_r`` and certify the result.
+
+        Parameters
+        ----------
+        forget, retain : array-like, sparse matrix or frame
+            A sample of the domain to forget and one of the domain to keep. Two 1-D
+            numeric inputs are one feature each. Columns of frames are matched by name.
+        y_forget, y_retain : array-like or None, default=None
+            The rows' labels, for a supervised embedder. Without them it learns to
+            tell forget from retain.
+
+        Returns
+        -------
+        self : DistributionalUnlearner
+        """
+        seed = self._check_params()
+        embedder = _seeded(self.embedder, seed)
+        self._fit(samples_from_pair(forget, retain, y_forget, y_retain, embedder), seed)
+        return self
+
+    def transform(self, forget: Table = None) -> Positions:
+        """The ascending positions of the forget rows that stay.
+
+        Parameters
+        ----------
+        forget : array-like, sparse matrix, frame or None, default=None
+            If given, it must be the fitted rows in the fitted order: positions for
+            any other table would delete the wrong data.
+
+        Returns
+        -------
+        kept : ndarray of shape (n_forget - n_r_,)
+        """
+        check_is_fitted(self)
+        if forget is not None:
+            forget = check_not_empty(forget, "forget")
+            forget = match_columns(forget, "forget", self._columns, "the fitted rows")
+            if not self._fingerprint.matches(forget, "forget"):
+                raise ValueError(
+                    "forget is not the set of rows that was fitted, or is in another "
+                    "order. A selection belongs to its rows: call fit on the new ones."
+                )
+        kept = np.ones(len(self._ranking), dtype=bool)
+        kept[self.removed_forget_indices_] = False
+        return np.flatnonzero(kept)
+
+    def fit_transform(self, forget: Table, retain: Table, **params: Any) -> Positions:
+        """Call :meth:`fit`, and return the positions of the forget rows that stay."""
+        return self.fit(forget, retain, **params).transform()
+
+    def select(
+        self, X: Table, y: Table = None, *, forget_mask: Table, ids: Table = None
+    ) -> Selection:
+        """Fit on one table, and report in that table's positions and labels.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame
+            All rows, forget and retain.
+        y : array-like or None, default=None
+            The rows' labels, for a supervised embedder.
+        forget_mask : array-like of bool, shape (n_rows,)
+            True for the rows of the domain to forget. A pandas Series must have the
+            index of ``X``.
+        ids : array-like of shape (n_rows,), str or None, default=None
+            What to call the rows: their ids, or the name of the column that holds
+            them, which is then no feature. The default is the pandas index.
+
+        Returns
+        -------
+        selection : Selection
+        """
+        X = check_not_empty(X, "X")
+        flagged = check_mask(forget_mask, "forget_mask", X)
+        features, ids = separate_ids(X, ids)
+        selection = self._select(X, features, y, flagged, ids, self.embedder, {})
+        if len(shared := shared_ids(ids, selection.keep_mask)):
+            warnings.warn(
+                f"{len(shared)} of the removed ids, such as {shared[0]!r}, also belong "
+                "to rows that stay, so deleting by id would delete too much. Pass "
+                "unique ids=, or delete with selection.apply or keep_mask.",
+                stacklevel=2,
+            )
+        return selection
+
+    @property
+    def ranking_(self) -> Positions:
+        """All positions within the forget rows, first to go first."""
+        check_is_fitted(self)
+        return self._ranking.order
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.one_d_array = True
+        tags.input_tags.string = tags.input_tags.allow_nan = self.embedder is not None
+        tags.non_deterministic = self.strategy == "random" and self.random_state is None
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if "certify_" in state:
+            # The user may have handed us estimators already fitted to the removed rows.
+            for name in ("embedder", "witness"):
+                state[name] = clone(state[name], safe=False)
+        return state
+
+    def _check_params(self) -> int:
+        """Check all but the budget, and settle the seed."""
+        check_option(self.strategy, "strategy", STRATEGIES)
+        check_option(self.metric, "metric", METRICS)
+        check_probability(self.delta, "delta")
+        if self.family is not None and not isinstance(self.family, Gaussian):
+            raise ValueError(
+                "family must be None or a family such as "
+                f"skunlearn.families.Gaussian(); got {self.family!r}."
+            )
+        if self.family is not None and self.witness is not None:
+            raise ValueError("witness is for family=None; a family needs none.")
+        _check_estimator(self.embedder, "embedder", "transform")
+        _check_estimator(self.witness, "witness", "predict")
+
+        state = self.random_state
+        if state is None and self.strategy != "random":
+            return 0
+        if state is None or isinstance(state, np.random.RandomState):
+            return int(check_random_state(state).randint(2**31 - 1))
+        if is_number(state) and isinstance(state, int | np.integer) and 0 <= state < 2**32:
+            return int(state)
+        raise ValueError(
+            "random_state must be None, an int in [0, 2**32) or a RandomState; got "
+            f"{state!r}."
+        )
+
+    def _select(
+        self,
+        X: Table,
+        features: Table,
+        y: Table,
+        flagged: Mask,
+        ids: Table,
+        embedder: Estimator,
+        embedder_params: dict[str, Any],
+    ) -> Selection:
+        """``select`` on checked input; a pipeline brings its own embedder."""
+        seed = self._check_params()
+        if flagged.all() or not flagged.any():
+            raise ValueError(
+                f"forget_mask flags {'every' if flagged.any() else 'no'} row (n_samples="
+                f"{len(flagged)}); both a forget set and a retain set are needed."
+            )
+        embedder = _seeded(embedder, seed)
+        samples = samples_from_table(features, y, flagged, embedder, embedder_params)
+        row_order = RowOrder.of(X)
+        positions = np.flatnonzero(flagged)
+        removed_ids = self._fit(samples, seed, lambda at: pick_ids(ids, positions[at]))
+        keep_mask = np.ones(len(flagged), dtype=bool)
+        keep_mask[positions[self.removed_forget_indices_]] = False
+        return Selection(keep_mask, removed_ids, self.certify_, row_order)
+
+    def _fit(self, samples: Samples, seed: int, name_rows: Any = np.asarray) -> Any:
+        """Set every fitted attribute, or none; return the ids of the removed rows."""
+        n_removed = count_budget(self.n_r, samples.n_forget)
+        # Separate streams: the split of the rows must not depend on the strategy.
+        split_rng, strategy_rng = np.random.default_rng(seed).spawn(2)
+        evidence: DistributionFreeEvidence | ParametricEvidence
+        if self.family is None:
+            witness = _seeded(self.witness, seed)
+            evidence = DistributionFreeEvidence(samples, witness, self.delta, split_rng)
+        else:
+            evidence = ParametricEvidence(samples, self.family, self.delta, split_rng)
+        problem = Problem(samples, self.metric, strategy_rng)
+        ranking = Ranking(STRATEGIES[self.strategy](problem))
+        fingerprint = samples.fingerprint()
+
+        removed = ranking.first(n_removed)
+        positions = np.flatnonzero(removed)
+        removed_ids = name_rows(positions)
+        before, levels, after = evidence.levels(removed)
+        certificate = Certificate(
+            n_removed=n_removed,
+            removal=levels.removal,
+            preservation=levels.preservation,
+            delta=float(self.delta),
+            family=None if self.family is None else type(self.family).__name__,
+            subject=evidence.subject,
+            assumptions=_ASSUMPTIONS + evidence.assumptions,
+            warnings=evidence.misfits,
+            nothing_deleted=before,
+            everything_deleted=after,
+            n_forget=samples.n_forget,
+            n_retain=samples.n_retain,
+            strategy=self.strategy,
+            metric=self.metric,
+            seed=seed,
+            removed_digest=digest_ids(removed_ids),
+            library_version=__version__,
+        )
+        if evidence.misfits:
+            warnings.warn(
+                f"The data contradict family={self.family!r}, so the certificate may "
+                f"not hold; family=None assumes nothing. {' '.join(evidence.misfits)}",
+                FamilyMisfitWarning,
+                stacklevel=3,
+            )
+
+        self.n_r_, self.removed_forget_indices_ = n_removed, positions
+        self.certify_, self._ranking = certificate, ranking
+        self._fingerprint, self._columns = fingerprint, samples.columns
+        self._describe_input(samples)
+        return removed_ids
+
+    def _describe_input(self, samples: Samples) -> None:
+        self.__dict__.pop("n_features_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
+        if samples.n_features_in is not None:
+            self.n_features_in_ = samples.n_features_in
+        if samples.columns and all(isinstance(name, str) for name in samples.columns):
+            self.feature_names_in_ = np.array(samples.columns, dtype=object)
+
+
+def _seeded(estimator: Estimator, seed: int) -> Estimator:
+    return None if estimator is None else seeded_copy(estimator, seed)
+
+
+def _check_estimator(estimator: Estimator, name: str, method: str) -> None:
+    usable = hasattr(estimator, "fit") and hasattr(estimator, method)
+    if estimator is not None and (not usable or isinstance(estimator, type)):
+        raise ValueError(
+            f"{name} must be None or an estimator instance with fit and {method}; got "
+            f"{estimator!r}."
+        )

@@ -1,0 +1,194 @@
+"""Checks of users' input, with errors that name the argument and the cause."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype, is_numeric_dtype
+from scipy import sparse
+
+from ._tables import as_table, count_rows, is_pandas, is_polars
+from ._typing import Mask, Matrix, Table
+
+_USE_EMBEDDER = "Pass an embedder, such as TfidfVectorizer or a ColumnTransformer."
+_NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "boolean", "decimal"}
+
+
+def check_option(value: Any, name: str, options: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in options:
+        raise ValueError(f"{name} must be one of {list(options)}; got {value!r}.")
+    return value
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def check_probability(value: Any, name: str) -> float:
+    if not is_number(value) or not 0 < value < 1:
+        raise ValueError(f"{name} must be a number between 0 and 1; got {value!r}.")
+    return float(value)
+
+
+def count_budget(n_r: Any, n_forget: int) -> int:
+    """The number of rows that a count or a share stands for; shares round down."""
+    if not is_number(n_r):
+        raise ValueError(
+            "n_r must be an int (a count of rows) or a float (a share of the forget "
+            f"rows); got {n_r!r} of type {type(n_r).__name__}."
+        )
+    if isinstance(n_r, Integral):
+        if not 0 <= int(n_r) <= n_forget:
+            raise ValueError(
+                f"n_r={n_r} is out of range: a count must be between 0 and the "
+                f"{n_forget} forget rows."
+            )
+        return int(n_r)
+    if not 0 <= n_r <= 1:
+        raise ValueError(
+            f"n_r={n_r} is out of range: a float is a share of the forget rows, "
+            "between 0.0 and 1.0. Pass an int for a count."
+        )
+    # 0.29 * 100 is 28.999...; the allowance is relative to the share's own precision.
+    precision = np.finfo(n_r.dtype if isinstance(n_r, np.floating) else float).eps
+    exact = float(n_r) * n_forget
+    nearest = round(exact)
+    return nearest if nearest - exact <= 2 * precision * exact else math.floor(exact)
+
+
+def check_not_empty(table: Table, name: str) -> Table:
+    table = as_table(table, name)
+    if count_rows(table) == 0:
+        raise ValueError(f"{name} is empty: it needs at least one row.")
+    _check_has_features(getattr(table, "shape", ()), name)
+    return table
+
+
+def as_matrix(table: Table, name: str) -> Matrix:
+    """A 2-D numeric view of ``table``, copied only if its container demands it.
+
+    Finiteness is left to the first pass over the rows.
+    """
+    if is_pandas(table):
+        matrix = _from_pandas(pd.DataFrame(table), name)
+    elif is_polars(table):
+        matrix = _from_polars(table if len(table.shape) == 2 else table.to_frame(), name)
+    elif sparse.issparse(table):
+        matrix = sparse.csr_array(table)
+    else:
+        matrix = _from_array(table, name)
+    if matrix.dtype.kind not in "biuf":
+        cause = " Complex data not supported." if matrix.dtype.kind == "c" else ""
+        raise ValueError(f"{name} must hold real numbers; got dtype {matrix.dtype}.{cause}")
+    if matrix.ndim == 1:
+        matrix = matrix[:, np.newaxis]
+    if matrix.ndim != 2:
+        raise ValueError(
+            f"{name} must have one or two dimensions; got shape {matrix.shape}."
+        )
+    _check_has_features(matrix.shape, name)
+    return matrix
+
+
+def _check_has_features(shape: tuple[int, ...], name: str) -> None:
+    if shape[1:2] == (0,):
+        raise ValueError(
+            f"{name} has 0 feature(s) (shape={shape}) while a minimum of 1 is required."
+        )
+
+
+def _not_numbers(name: str, found: str) -> ValueError:
+    return ValueError(f"{name} holds {found} where numbers are needed. {_USE_EMBEDDER}")
+
+
+def _from_array(table: Table, name: str) -> Matrix:
+    if np.ma.is_masked(table):
+        return table.astype(np.float64).filled(np.nan)
+    if isinstance(table, list) and isinstance(table[0], str | bytes):
+        raise _not_numbers(name, "text")
+    try:
+        array = np.asarray(table)
+    except ValueError as error:
+        raise ValueError(f"The rows of {name} have unequal lengths.") from error
+    if array.dtype.kind not in "OSTU":
+        return array
+    if array.size and isinstance(array.flat[0], list | np.ndarray):
+        return _from_array([list(row) for row in array.ravel()], name)
+    cells = array.astype(object, copy=False)
+    if any(isinstance(cell, str | bytes) for cell in cells.flat):
+        raise _not_numbers(name, "text")
+    try:
+        return np.where(pd.isna(cells), np.nan, cells).astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise type(error)(*_not_numbers(name, f"objects ({error})").args) from error
+
+
+def _from_pandas(frame: pd.DataFrame, name: str) -> Matrix:
+    dtypes = set(frame.dtypes)
+    if frame.shape[1] == 1 and dtypes == {np.dtype(object)}:
+        return _from_array(frame.to_numpy(), name)
+    if not all(map(is_numeric_dtype, dtypes)):
+        for label, column in frame.items():
+            if not is_numeric_dtype(column) and infer_dtype(column) not in _NUMBER_KINDS:
+                found = f"text or other values (column {label!r}, {column.dtype})"
+                raise _not_numbers(name, found)
+    if dtypes and all(
+        isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0 for dtype in dtypes
+    ):
+        return sparse.csr_array(frame.sparse.to_coo())
+    plain = all(isinstance(dtype, np.dtype) and dtype.kind != "O" for dtype in dtypes)
+    if plain and (len(dtypes) == 1 or any(dtype.kind == "c" for dtype in dtypes)):
+        return frame.to_numpy()
+    return frame.to_numpy(dtype=np.float64, na_value=np.nan)
+
+
+def _from_polars(frame: Table, name: str) -> Matrix:
+    if frame.width == 1 and frame.dtypes[0].is_nested():
+        return _from_array(frame.to_series().to_numpy(), name)
+    for label, dtype in frame.schema.items():
+        if not dtype.is_numeric() and dtype.to_python() is not bool:
+            raise _not_numbers(name, f"text or other values (column {label!r}, {dtype})")
+    return _from_array(frame.to_numpy(), name)
+
+
+def check_per_row(values: Table, name: str, table: Table, table_name: str) -> Table:
+    """``values``, which must have one entry for each row of ``table``."""
+    values = as_table(values, name)
+    if count_rows(values) != count_rows(table):
+        raise ValueError(
+            f"{name} must have one entry per row of {table_name}; got "
+            f"{count_rows(values)} entries for {count_rows(table)} rows."
+        )
+    return values
+
+
+def check_aligned(values: Table, name: str, table: Table, table_name: str) -> Table:
+    """As ``check_per_row``, and two pandas indexes must be the same."""
+    values = check_per_row(values, name, table, table_name)
+    if is_pandas(values) and is_pandas(table) and not values.index.equals(table.index):
+        raise ValueError(
+            f"{name} has another index than {table_name}, so their rows may not "
+            f"correspond. Use {name}.loc[{table_name}.index] to match them by label, "
+            f"or {name}.to_numpy() to match them by position."
+        )
+    return values
+
+
+def check_mask(mask: Table, name: str, table: Table) -> Mask:
+    """A boolean array with one flag for each row of ``table``."""
+    flags = np.asarray(as_table(mask, name))
+    if flags.dtype == object and infer_dtype(flags, skipna=False) == "boolean":
+        flags = flags.astype(bool)
+    if flags.dtype != bool or flags.ndim != 1:
+        raise ValueError(
+            f"{name} must be a one-dimensional boolean mask without missing values, "
+            f"such as y == 'spam', and not labels or positions; got dtype "
+            f"{flags.dtype} and shape {flags.shape}."
+        )
+    check_aligned(mask, name, table, "X")
+    return flags

@@ -1,0 +1,75 @@
+"""Scores that tell forget rows from retain rows, with bounds on their rounding.
+
+Equal rows can get scores that differ in the last bits. Taken at face value, that
+would separate two samples of one discrete law.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from .._blocks import Block
+from .._discriminant import discriminant
+from .._threads import serial_blas
+from .._typing import Estimator, Floats, Matrix
+
+#: Maps a block to its rows' scores, high for forget, and a bound on each one's error.
+Witness: TypeAlias = Callable[[Block], tuple[Floats, Floats]]
+
+# A classifier's arithmetic is unknown; this covers one that works in float32.
+_CLASSIFIER_ERROR = 1e-5
+# As a share of the scores' spread, an error too small to weaken the certificate.
+_NEGLIGIBLE = 3e-3
+
+
+def linear_witness(training: Matrix, is_forget: Floats, centre: Floats) -> Witness:
+    with serial_blas():
+        direction = discriminant(training, is_forget)
+        trial = Block(training[:: -(-len(is_forget) // 256)]).centred(centre)
+        spread = np.std(trial.project(direction))
+    # The standard bound for an inner product of d terms, with room for the subtraction.
+    rounding = np.finfo(training.dtype).eps * (len(direction) + 2)
+    per_length = float(rounding * np.linalg.norm(direction))
+    # Both error bounds below are true. The first reuses the distances of a dense block,
+    # but is too loose where the features' units differ widely.
+    by_length = not sparse.issparse(training) and (
+        per_length * np.sqrt(np.mean(trial.row_squares)) < _NEGLIGIBLE * spread
+    )
+
+    def score(block: Block) -> tuple[Floats, Floats]:
+        rows = block.centred(centre)
+        if by_length:
+            return rows.project(direction), per_length * np.sqrt(rows.row_squares)
+        return rows.project(direction), rounding * rows.project_magnitudes(direction)
+
+    return score
+
+
+def classifier_witness(
+    classifier: Estimator, training: Matrix, is_forget: Floats
+) -> Witness:
+    classifier.fit(training, is_forget.astype(int))
+
+    def respond(values: Matrix) -> Floats:
+        if hasattr(classifier, "decision_function"):
+            scores = classifier.decision_function(values)
+        elif hasattr(classifier, "predict_proba"):
+            scores = classifier.predict_proba(values)[:, 1]
+        else:
+            scores = classifier.predict(values)
+        scores = np.asarray(scores, dtype=np.float64).ravel()
+        if np.isnan(scores).any():
+            raise ValueError(f"witness={classifier!r} scored a row as NaN.")
+        return np.clip(scores, -1e300, 1e300)
+
+    typical = np.median(np.abs(respond(training)))
+
+    def score(block: Block) -> tuple[Floats, Floats]:
+        scores = respond(block.values)
+        return scores, _CLASSIFIER_ERROR * (np.abs(scores) + typical)
+
+    return score

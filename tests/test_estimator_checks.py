@@ -1,0 +1,70 @@
+"""scikit-learn's own checks."""
+
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import estimator_checks
+from sklearn.utils.estimator_checks import estimator_checks_generator
+
+from skunlearn import DistributionalUnlearner, make_unlearning_pipeline
+
+
+def every_fourth_row(X):
+    return np.arange(np.shape(X)[0]) % 4 == 1
+
+
+def checks_of(*estimators):
+    return [
+        pytest.param(
+            instance, check, id=f"{number}-{getattr(check, 'func', check).__name__}"
+        )
+        for number, estimator in enumerate(estimators)
+        for instance, check in estimator_checks_generator(estimator)
+    ]
+
+
+# The checks feed bad data on purpose, and the steps warn about it.
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("estimator", "check"),
+    checks_of(
+        *(
+            make_unlearning_pipeline(*steps, forget=every_fourth_row)
+            for steps in [
+                (StandardScaler(), DistributionalUnlearner(0.2), LogisticRegression()),
+                (DistributionalUnlearner(0.2), LogisticRegression()),
+                (DistributionalUnlearner(0.2), Ridge()),
+            ]
+        )
+    ),
+)
+def test_pipeline(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize(
+    "name",
+    # The other checks call fit(X, y), which the unlearner refuses by design.
+    [
+        "check_do_not_raise_errors_in_init_or_set_params",
+        "check_estimator_cloneable",
+        "check_estimator_repr",
+        "check_estimator_tags_renamed",
+        "check_get_params_invariance",
+        "check_mixin_order",
+        "check_no_attributes_set_in_init",
+        "check_parameters_default_constructible",
+        "check_set_params",
+        "check_transformers_unfitted",
+        "check_valid_tag_types",
+    ],
+)
+def test_unlearner(name):
+    getattr(estimator_checks, name)("DistributionalUnlearner", DistributionalUnlearner())
+
+
+def test_the_unlearners_samples_are_not_metadata():
+    routing = DistributionalUnlearner().get_metadata_routing()
+    assert not routing.fit.requests
+    assert not routing.transform.requests

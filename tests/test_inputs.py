@@ -1,0 +1,301 @@
+"""Every container gives the result of a clean array, or an error with the cause."""
+
+import copy
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy import sparse
+from sklearn.compose import make_column_transformer
+from sklearn.feature_extraction import DictVectorizer
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
+
+from skunlearn import DistributionalUnlearner, make_unlearning_pipeline
+from skunlearn.families import Gaussian
+from skunlearn.strategies import METRICS, STRATEGIES
+
+NAMES = list("abcdef")
+
+
+def read_only(rows):
+    rows = rows.copy()
+    rows.flags.writeable = False
+    return rows
+
+
+def untidy_csr(rows):
+    """Each value stored as two halves, in descending column order."""
+    n, d = rows.shape
+    data = np.repeat(rows[:, ::-1], 2, axis=1).ravel() / 2
+    indices = np.tile(np.repeat(np.arange(d)[::-1], 2), n)
+    return sparse.csr_matrix((data, indices, np.arange(n + 1) * 2 * d), shape=(n, d))
+
+
+def frame(rows):
+    return pd.DataFrame(rows, columns=NAMES, index=[f"r{-i}" for i in range(len(rows))])
+
+
+CONTAINERS = {
+    "list": lambda rows: rows.tolist(),
+    "tuples": lambda rows: tuple(map(tuple, rows)),
+    "float32": lambda rows: rows.astype(np.float32),
+    "float16": lambda rows: rows.astype(np.float16),
+    "big-endian": lambda rows: rows.astype(">f8"),
+    "int64": lambda rows: rows.astype(np.int64),
+    "uint8": lambda rows: rows.astype(np.uint8),
+    "bool": lambda rows: rows.astype(bool),
+    "object": lambda rows: rows.astype(object),
+    "fortran": np.asfortranarray,
+    "strided": lambda rows: np.repeat(rows, 2, axis=1)[:, ::2],
+    "read-only": read_only,
+    "pandas": frame,
+    "pandas mixed": lambda rows: frame(rows).astype({"a": bool, "b": "i1", "c": "f4"}),
+    "pandas nullable": lambda rows: frame(rows).astype({"a": "Int64", "b": "boolean"}),
+    "pandas sparse": lambda rows: frame(rows).astype(pd.SparseDtype(float, 0)),
+    "polars": lambda rows: pl.DataFrame(rows, schema=NAMES).cast({"a": pl.Boolean}),
+    "untidy csr": untidy_csr,
+    "bool csr": lambda rows: sparse.csr_array(rows.astype(bool)),
+    "csr_matrix": sparse.csr_matrix,
+    **{
+        kind: lambda rows, kind=kind: sparse.coo_array(rows).asformat(kind)
+        for kind in ["csr", "csc", "coo", "bsr", "lil", "dok", "dia"]
+    },
+}
+pytestmark = pytest.mark.filterwarnings("ignore:Constructing a DIA matrix")
+
+
+@pytest.fixture
+def flips(rng):
+    """Binary rows, which every container holds exactly, and which tie often."""
+    return [(rng.random((n, 6)) < p).astype(float) for n, p in [(90, 0.65), (110, 0.25)]]
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_fit(flips, container, strategy, metric):
+    u = DistributionalUnlearner(strategy=strategy, metric=metric, random_state=0)
+    certificate, ranking, kept = u.fit(*flips).certify_, u.ranking_, u.transform()
+    forget, retain = map(CONTAINERS[container], flips)
+    assert u.fit(forget, retain).transform(forget).tolist() == kept.tolist()
+    assert u.ranking_.tolist() == ranking.tolist()
+    assert u.certify_ == certificate
+    assert u.fit(flips[0], retain).certify_ == certificate
+
+
+@pytest.mark.filterwarnings("ignore::skunlearn.FamilyMisfitWarning")
+@pytest.mark.parametrize("covariance", [None, 0.2])
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_gaussian(flips, container, covariance):
+    u = DistributionalUnlearner(family=Gaussian(covariance))
+    expected = u.fit(*flips).certify_
+    c = u.fit(*map(CONTAINERS[container], flips)).certify_
+    assert (c.alpha, c.epsilon) == pytest.approx((expected.alpha, expected.epsilon))
+
+
+@pytest.mark.filterwarnings("ignore:pandas.DataFrame with sparse columns")
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_select_and_pipeline_leave_their_input_alone(flips, rng, container):
+    order = rng.permutation(200)
+    rows, mask = np.vstack(flips)[order], order < 90
+    expected = DistributionalUnlearner().select(rows, forget_mask=mask)
+    X = CONTAINERS[container](rows)
+    untouched = copy.deepcopy(X)
+    selection = DistributionalUnlearner().select(X, forget_mask=mask)
+    assert selection.keep_mask.tolist() == expected.keep_mask.tolist()
+    assert selection.certificate.removal == expected.certificate.removal
+    assert np.shape(selection.apply(X)) == (155, 6)
+
+    model = make_unlearning_pipeline(DistributionalUnlearner(), LogisticRegression())
+    coef = model.fit(rows, mask, forget_mask=mask)[-1].coef_
+    assert model.fit(X, mask, forget_mask=mask)[-1].coef_ == pytest.approx(coef, abs=2e-3)
+    if container == "untidy csr":
+        assert X.indices.tolist() == untouched.indices.tolist()
+    dense = [each.toarray() if sparse.issparse(each) else each for each in (X, untouched)]
+    np.testing.assert_array_equal(*map(np.asarray, dense))
+
+
+@pytest.mark.parametrize("container", [list, np.array, pd.Series, pl.Series])
+def test_one_feature_and_raw_text(pair, messages, container):
+    columns = [rows[:, :1] for rows in pair]
+    u = DistributionalUnlearner()
+    expected = u.fit(*columns).certify_
+    assert u.fit(*(container(rows[:, 0].tolist()) for rows in columns)).certify_ == expected
+
+    texts, _ = messages
+    u = DistributionalUnlearner(embedder=TfidfVectorizer())
+    expected = u.fit(texts[:90], texts[90:]).certify_
+    assert u.fit(container(texts[:90]), container(texts[90:])).certify_ == expected
+    assert len(u.transform(container(texts[:90]))) == 45
+
+
+@pytest.mark.parametrize("encoder", [OneHotEncoder(drop="first"), OrdinalEncoder()])
+@pytest.mark.parametrize("library", [pd, pl])
+def test_mixed_frames_with_categories_seen_once(rng, library, encoder):
+    def people(n, age):
+        towns = [f"town{rng.integers(1000)}" for _ in range(n)]
+        return library.DataFrame({"age": rng.normal(age, 5, n), "town": towns})
+
+    embedder = make_column_transformer((StandardScaler(), ["age"]), (encoder, ["town"]))
+    forget, retain = people(200, 60), people(200, 30)
+    u = DistributionalUnlearner(embedder=embedder).fit(forget, retain[["town", "age"]])
+    assert u.certify_.removal_tv > 0.4
+    assert len(u.transform(forget[["town", "age"]])) == 100
+    assert encoder.handle_unknown == "error"
+
+
+def test_records_and_missing_values_through_an_embedder(pair):
+    expected = DistributionalUnlearner().fit(*pair).ranking_.tolist()
+    records = [[dict(zip("abcd", row, strict=True)) for row in rows] for rows in pair]
+    u = DistributionalUnlearner(embedder=DictVectorizer()).fit(*records)
+    assert u.ranking_.tolist() == expected
+    pair[0][5, 1] = np.nan
+    u = DistributionalUnlearner(embedder=SimpleImputer()).fit(*pair)
+    assert len(u.transform(pair[0])) == 60
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_columns_are_matched_by_name(flips, library):
+    forget, retain = (
+        library.DataFrame(dict(zip(NAMES, (rows * np.arange(1, 7)).T, strict=True)))
+        for rows in flips
+    )
+    u = DistributionalUnlearner()
+    expected = u.fit(forget, retain).certify_
+    assert u.fit(forget, retain[NAMES[::-1]]).certify_ == expected
+    assert u.transform(forget[NAMES[::-1]]).tolist() == u.transform().tolist()
+    assert u.feature_names_in_.tolist() == NAMES
+    with pytest.raises(ValueError, match=r"retain must have the same columns.*\['f'\]"):
+        u.fit(forget, retain[NAMES[:-1]])
+    assert not hasattr(u.fit(*flips), "feature_names_in_")
+
+
+def test_repeated_column_names_in_another_order_are_refused(pair):
+    forget, retain = pd.DataFrame(pair[0]), pd.DataFrame(pair[1])
+    forget.columns, retain.columns = list("aabc"), list("abac")
+    with pytest.raises(ValueError, match="names repeat"):
+        DistributionalUnlearner().fit(forget, retain)
+
+
+@pytest.mark.parametrize("family", [None, Gaussian(1e-5)])
+@pytest.mark.filterwarnings("ignore::skunlearn.FamilyMisfitWarning")
+def test_sparse_rows_are_never_made_dense(rng, family):
+    forget, retain = (
+        sparse.random_array((2000, 200_000), density=1e-4, random_state=rng) for _ in "fr"
+    )
+    tracemalloc.start()
+    DistributionalUnlearner(family=family).fit(forget, retain)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2000 * 200_000 * 8 / 50
+
+
+@pytest.mark.parametrize(("bad", "word"), [(np.nan, "NaN"), (-np.inf, "infinity")])
+@pytest.mark.parametrize("side", [0, 1])
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array, pd.DataFrame])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"strategy": "random"},
+        {"metric": "cosine"},
+        {"metric": "mahalanobis"},
+        {"family": Gaussian()},
+        {"witness": LogisticRegression()},
+    ],
+)
+def test_non_finite_values_are_located(pair, bad, word, side, container, settings):
+    for row in (3, 4, 117):
+        samples = [rows.copy() for rows in pair]
+        samples[side][row, 2] = bad
+        message = rf"{['forget', 'retain'][side]} contains {word} \(row {row}, column 2\)"
+        with pytest.raises(ValueError, match=message):
+            DistributionalUnlearner(**settings).fit(*map(container, samples))
+
+
+GOOD = np.arange(12.0).reshape(6, 2)
+
+
+@pytest.mark.parametrize(
+    ("forget", "retain", "message"),
+    [
+        ([], GOOD, "forget is empty"),
+        (GOOD, GOOD[:0], "retain is empty"),
+        (GOOD[:, :0], GOOD[:, :0], "forget has 0 feature"),
+        (GOOD, GOOD[:, :1], "forget has 2 and retain has 1"),
+        (["buy now"], ["hello"], "forget holds text.*embedder"),
+        ([1, 2], pd.Series(["1", "2"]), "retain holds text.*embedder"),
+        (GOOD.astype(str), GOOD, "forget holds text"),
+        (pd.DataFrame({"a": [1], "b": ["x"]}), GOOD, "forget holds text.*column 'b'"),
+        (GOOD, pl.DataFrame({"a": [1], "b": ["x"]}), "retain holds text.*column 'b'"),
+        (
+            pd.DataFrame({"t": pd.to_datetime(["2020"])}),
+            [[1]],
+            "forget holds.*column 't'",
+        ),
+        (pd.DataFrame({"a": pd.array([1, None])}), [[1]], "forget contains NaN"),
+        (pl.Series([1, None]), [1], "forget contains NaN"),
+        ([1, None], [1], "forget contains NaN"),
+        (np.ma.masked_equal([1, 2], 2), [1], "forget contains NaN"),
+        ([[1, 2], [3]], GOOD, "rows of forget have unequal lengths"),
+        (GOOD * 1j, GOOD, "forget must hold real numbers"),
+        (np.ones((2, 2, 2)), GOOD, "forget must have one or two dimensions"),
+        (GOOD * 1e200, GOOD, "forget has values too large"),
+        ("some text", GOOD, "forget must be a list.*got str"),
+        (GOOD, 3.0, "retain must be a list.*got float"),
+        (GOOD, GOOD[:, 0], "make_unlearning_pipeline"),
+    ],
+)
+def test_bad_samples(forget, retain, message):
+    with pytest.raises(ValueError, match=message):
+        DistributionalUnlearner().fit(forget, retain)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *[("n_r", n_r) for n_r in (True, np.True_, -1, 7, 1.5, -0.1, np.nan, "all", None)],
+        ("strategy", "best"),
+        ("metric", "manhattan"),
+        ("delta", 0),
+        ("delta", 1),
+        ("family", "gaussian"),
+        ("family", Gaussian),
+        ("embedder", TfidfVectorizer),
+        ("embedder", len),
+        ("witness", StandardScaler()),
+        ("random_state", -1),
+        ("random_state", 0.5),
+    ],
+)
+def test_bad_settings_are_named_and_leave_the_last_fit_whole(name, value):
+    u = DistributionalUnlearner(**{name: value})
+    unfitted = set(vars(u))
+    with pytest.raises(ValueError, match=f"^{name}"):
+        u.fit(GOOD, GOOD)
+    assert set(vars(u)) == unfitted
+
+    u = DistributionalUnlearner().fit(GOOD, GOOD).set_params(**{name: value})
+    fitted = dict(vars(u))
+    with pytest.raises(ValueError, match=f"^{name}"):
+        u.fit(GOOD[::-1], GOOD + 1)
+    assert all(value is fitted[key] for key, value in vars(u).items())
+
+
+def test_a_stock_pipeline_is_told_the_right_spelling(pair):
+    stock = make_pipeline(DistributionalUnlearner(), LogisticRegression())
+    with pytest.raises(ValueError, match="stock Pipeline(.|\n)*make_unlearning_pipeline"):
+        stock.fit(pair[0], pair[0][:, 0] > 1)
+
+
+@pytest.mark.parametrize("settings", [{"metric": "mahalanobis"}, {"family": Gaussian()}])
+def test_a_huge_covariance_is_refused(settings):
+    rows = sparse.eye_array(5, 100_000)
+    with pytest.raises(ValueError, match="limited to 10,000 features; got 100,000"):
+        DistributionalUnlearner(**settings).fit(rows, rows)
