@@ -1,21 +1,27 @@
 """Distributional unlearning for scikit-learn, with certificates."""
 
-from . import families, metrics, tradeoff
+from . import bounds, certificates, families, metrics, plot, tradeoff
 from ._pipeline import UnlearningPipeline, make_unlearning_pipeline
 from ._selection import Selection
+from ._target import Target
 from ._unlearner import DistributionalUnlearner
 from ._version import __version__
-from .certificates import Certificate, FamilyMisfitWarning
+from .certificates import Certificate, FamilyMisfitWarning, compose
 
 __all__ = [
     "Certificate",
     "DistributionalUnlearner",
     "FamilyMisfitWarning",
     "Selection",
+    "Target",
     "UnlearningPipeline",
     "__version__",
+    "bounds",
+    "certificates",
+    "compose",
     "families",
     "make_unlearning_pipeline",
     "metrics",
+    "plot",
     "tradeoff",
 ]

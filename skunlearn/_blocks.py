@@ -51,17 +51,19 @@ class Deferred(Generic[T]):
     """A job that joins the next pass over its rows, to spare a pass of its own."""
 
     def __init__(self, rows: Rows, job: Callable[[Block], Any], join: Join[T]) -> None:
-        self._rows = rows
+        self._rows: Rows | None = rows
         self.job, self.join = job, join
         self.parts: list | None = None
 
     @cached_property
     def result(self) -> T:
-        if self.parts is None:
+        if self.parts is None and self._rows is not None:
             self._rows.sum(len)
-        assert self.parts is not None
-        parts, self.parts = self.parts, []
-        return self.join(parts)
+        result = self.join(self.parts or [])
+        # The result may outlive the fit, and must not keep the rows alive.
+        self._rows = self.parts = None
+        del self.job, self.join
+        return result
 
 
 class Rows:
@@ -107,6 +109,12 @@ class Rows:
         """A copy of a few rows, checked to be finite."""
         values = self._read(positions)
         self.check_finite(values.data if self.is_sparse else values)
+        return values
+
+    def column(self) -> Floats:
+        """The values of the only feature, in float64."""
+        values = self.astype(np.float64).map(lambda block: block.values @ np.ones(1))
+        self.check_finite(values)
         return values
 
     def defer(self, job: Callable[[Block], Any], join: Join[T]) -> Deferred[T]:

@@ -3,15 +3,42 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TypeAlias
 
+import numpy as np
 from sklearn.base import is_classifier, is_regressor
 
 from ._tables import column_names
 from ._typing import Estimator, Mask, Table
-from ._validation import check_mask, check_not_empty, check_per_row
+from ._validation import check_aligned, check_mask, check_not_empty, check_per_row
 
 ForgetRule: TypeAlias = str | Callable[[Table], Table] | None
+
+
+@dataclass
+class FlaggedTable:
+    """A table ``X``, its ``features`` (without the ids) and what is known of each row."""
+
+    X: Table
+    features: Table
+    y: Table
+    flagged: Mask
+    groups: Table
+    groups_name: str
+    ids: Table
+
+    def __post_init__(self) -> None:
+        if self.flagged.all() or not self.flagged.any():
+            raise ValueError(
+                f"forget_mask flags {'every' if self.flagged.any() else 'no'} row "
+                f"(n_samples={len(self.flagged)}); it must flag some rows and leave others."
+            )
+        if self.y is not None:
+            self.y = check_per_row(self.y, "y", self.X, "X")
+        if self.groups is not None:
+            self.groups = check_aligned(self.groups, self.groups_name, self.X, "X")
+        self.forget_positions = np.flatnonzero(self.flagged)
 
 
 def check_training_table(X: Table, y: Table, model: Estimator) -> tuple[Table, Table]:

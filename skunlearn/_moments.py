@@ -16,10 +16,10 @@ MAX_COVARIANCE_FEATURES = 10_000
 
 # An eigenvalue of a standardised covariance matrix is trusted down to here.
 _TRUSTED_VARIANCE = 1e-8
-# Relative to the columns' own spread: a direction that varies less than _FLAT is
-# constant, and a step along it of more than _OFF_RANGE is not rounding error.
+# A direction that varies less than this, relative to its columns, is constant.
 _FLAT = 1e-11
-_OFF_RANGE = 1e-9
+# From this distance on, the Gaussian trade-off function is zero in float64.
+_AS_GOOD_AS_INFINITE = 80
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,8 @@ class Whitening:
     """A linear map under which a covariance is the identity on its range.
 
     ``scale`` is a vector that multiplies the columns, or a matrix that multiplies the
-    rows. ``flat`` picks out the directions without variance in the same way.
+    rows. ``flat`` does the same for the directions without variance, in units of the
+    most spread that rounding could hide in them.
     """
 
     scale: Floats
@@ -39,17 +40,24 @@ class Whitening:
             return int(np.count_nonzero(self.scale))
         return self.scale.shape[1]
 
-    def norm(self, vectors: Floats) -> Floats:
-        """The length of each vector: infinite if it leaves the range."""
-        length = np.linalg.norm(_apply(vectors, self.scale), axis=-1)
+    def whiten(self, vectors: Floats) -> Floats:
+        return _apply(vectors, self.scale)
+
+    def norm(self, vectors: Floats, *, at_least: bool = False) -> Floats:
+        """The length of each vector: infinite if it leaves the range.
+
+        Where rounding leaves that in doubt the answer is infinite, or, for a lower
+        bound (``at_least``), the length within the range.
+        """
+        length = np.linalg.norm(self.whiten(vectors), axis=-1)
         if self.flat is None:
             return length
-        off_range = np.linalg.norm(_apply(vectors, self.flat), axis=-1) > _OFF_RANGE
-        return np.where(off_range, np.inf, length)
+        outside = np.linalg.norm(_apply(vectors, self.flat), axis=-1)
+        return np.where(outside > (_AS_GOOD_AS_INFINITE if at_least else 1), np.inf, length)
 
-    def solve(self, vector: Floats) -> Floats:
-        """The pseudo-inverse of the covariance, times ``vector``."""
-        return _apply(_apply(vector, self.scale), self.scale.T)
+    def whiten_adjoint(self, vectors: Floats) -> Floats:
+        """After ``whiten``, this completes a product with the inverse covariance."""
+        return _apply(vectors, self.scale.T)
 
     def squared_distances(self, rows: Rows, centre: Floats) -> Floats:
         """Each row's squared distance from ``centre``, within the range."""
@@ -131,7 +139,7 @@ def known_whitening(covariance: Floats, gap: Floats) -> Whitening:
     varies = variances > 0
     unit = 1 / _nonzero(np.where(varies, np.sqrt(variances), np.abs(gap)))
     if covariance.ndim == 1:
-        return Whitening(unit * varies, None if varies.all() else unit * ~varies)
+        return Whitening(unit * varies, None if varies.all() else unit * ~varies / _FLAT)
     values, vectors = np.linalg.eigh(covariance * unit * unit[:, np.newaxis])
     rounding = 4 * np.finfo(np.float64).eps * len(values) * max(values[-1], 1)
     if values[0] < -rounding:
@@ -141,7 +149,8 @@ def known_whitening(covariance: Floats, gap: Floats) -> Whitening:
         )
     vectors = vectors * unit[:, np.newaxis]
     kept = values > rounding
-    return Whitening(vectors[:, kept] / np.sqrt(values[kept]), vectors[:, ~kept])
+    flat = vectors[:, ~kept] / np.sqrt(2 * rounding)
+    return Whitening(vectors[:, kept] / np.sqrt(values[kept]), flat)
 
 
 def pooled_whitening(samples: Sequence[tuple[Rows, Floats]], gap: Floats) -> Whitening:
@@ -166,7 +175,7 @@ def pooled_whitening(samples: Sequence[tuple[Rows, Floats]], gap: Floats) -> Whi
     kept = values * _TRUSTED_VARIANCE > _FLAT**2
     return Whitening(
         basis[:, kept] / np.sqrt(values[kept]),
-        basis[:, ~kept] * np.sqrt(_TRUSTED_VARIANCE),
+        basis[:, ~kept] * np.sqrt(_TRUSTED_VARIANCE) / _FLAT,
     )
 
 

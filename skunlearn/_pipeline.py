@@ -16,7 +16,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from ._flags import ForgetRule, check_training_table, flag_rows
+from ._flags import FlaggedTable, ForgetRule, check_training_table, flag_rows
 from ._selection import separate_ids
 from ._steps import (
     Steps,
@@ -32,7 +32,7 @@ from ._steps import (
 from ._tables import count_rows, take_per_row, take_rows
 from ._typing import Estimator, Table
 from ._vanished import sole_class_output, widen
-from .certificates import Certificate
+from .certificates import SelectionCertificate
 
 _ROUTED_METHODS = (
     "fit",
@@ -77,7 +77,7 @@ class UnlearningPipeline(BaseEstimator):
         The fitted unlearner.
     selection_ : Selection
         The rows deleted from the training table.
-    certify_ : Certificate
+    certify_ : SelectionCertificate
         What their deletion guarantees.
     classes_ : ndarray
         A classifier's classes before the deletion. One that was deleted in full has
@@ -97,7 +97,7 @@ class UnlearningPipeline(BaseEstimator):
     Selection(remove 40 of 150 rows; 50 are flagged)
     """
 
-    __metadata_request__fit = dict.fromkeys(["forget_mask"], True)
+    __metadata_request__fit = dict.fromkeys(["forget_mask", "populations"], True)
 
     def __init__(self, steps: Steps, *, forget: ForgetRule = None) -> None:
         self.steps = steps
@@ -129,7 +129,13 @@ class UnlearningPipeline(BaseEstimator):
         return self
 
     def fit(
-        self, X: Table, y: Table = None, *, forget_mask: Table = None, **params: Any
+        self,
+        X: Table,
+        y: Table = None,
+        *,
+        forget_mask: Table = None,
+        populations: Table = None,
+        **params: Any,
     ) -> Self:
         """Select the rows to delete, and fit the steps on the others.
 
@@ -142,6 +148,9 @@ class UnlearningPipeline(BaseEstimator):
         forget_mask : array-like of bool, shape (n_rows,), default=None
             True for the rows of the domain to forget. It overrides ``forget``, and
             is requested by default under metadata routing.
+        populations : array-like of shape (n_rows,), default=None
+            Each row's population, for one guarantee each. It is ``groups`` in
+            ``select``, a name that cross-validators take for themselves.
         **params : dict
             As for ``Pipeline.fit``; those with an entry per row are sliced with the
             rows. Without routing, a bare ``sample_weight`` goes to the last step.
@@ -156,15 +165,10 @@ class UnlearningPipeline(BaseEstimator):
         flagged = flag_rows(X, forget_mask, self.forget)
         params = address_weights(pipeline, params)
         embedder = embedder_for(self.steps)
-        selection = unlearner._select(
-            X,
-            X,
-            y,
-            flagged,
-            separate_ids(X, None)[1],
-            embedder,
-            params_for(embedder, params),
+        table = FlaggedTable(
+            X, X, y, flagged, populations, "populations", separate_ids(X, None)[1]
         )
+        selection = unlearner._select(table, embedder, params_for(embedder, params))
 
         kept = np.flatnonzero(selection.keep_mask)
         params = take_per_row(params, count_rows(X), kept)
@@ -243,7 +247,7 @@ class UnlearningPipeline(BaseEstimator):
         return self
 
     @property
-    def certify_(self) -> Certificate:
+    def certify_(self) -> SelectionCertificate:
         """What the deletion guarantees."""
         check_is_fitted(self)
         return self.selection_.certificate
@@ -287,7 +291,7 @@ class UnlearningPipeline(BaseEstimator):
         return sliced
 
     def get_metadata_routing(self) -> MetadataRouter:
-        """Route as the stock Pipeline does, and take ``forget_mask`` in ``fit``."""
+        """Route as the stock Pipeline does, and take our own arguments in ``fit``."""
         mapping = MethodMapping().add(caller="fit_transform", callee="fit")
         for method in _ROUTED_METHODS:
             mapping.add(caller=method, callee=method)

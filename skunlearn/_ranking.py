@@ -29,17 +29,22 @@ class Ranking:
         bits &= -1 << _IGNORED_BITS
         self._keys: Floats | None = keys
         self._length = len(keys)
+        self._last: tuple[int, Mask] | None = None
 
     def __len__(self) -> int:
         return self._length
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"order": self.order, "_keys": None, "_length": self._length}
+        return {"order": self.order, "_keys": None, "_last": None, "_length": self._length}
 
     @cached_property
     def order(self) -> Positions:
         assert self._keys is not None
-        order = np.argsort(self._keys, kind="stable")
+        # A stable sort is several times slower than two that need not be.
+        order = np.argsort(self._keys)
+        distinct = np.diff(self._keys[order], prepend=-np.inf) != 0
+        if not distinct.all():
+            order = np.sort(distinct.cumsum() * len(self) + order) % len(self)
         order.flags.writeable = False
         self._keys = None
         return order
@@ -48,6 +53,8 @@ class Ranking:
         """A mask of the ``count`` rows that go first."""
         if count in (0, len(self)):
             return np.full(len(self), count > 0)
+        if self._last is not None and self._last[0] == count:
+            return self._last[1]
         if self._keys is None:
             chosen = np.zeros(len(self), dtype=bool)
             chosen[self.order[:count]] = True
@@ -56,4 +63,14 @@ class Ranking:
         chosen = self._keys <= cut
         if surplus := np.count_nonzero(chosen) - count:
             chosen[np.flatnonzero(self._keys == cut)[-surplus:]] = False
+        self._last = count, chosen
         return chosen
+
+    def stages(self, budgets: Positions) -> Positions:
+        """For each row, how many of the ascending ``budgets`` keep it."""
+        if len(budgets) <= 3:
+            return np.sum([~self.first(count) for count in budgets], axis=0, dtype=np.uint8)
+        stages = np.empty(len(self), dtype=np.uint16)
+        lengths = np.diff(budgets, prepend=0, append=len(self))
+        stages[self.order] = np.repeat(np.arange(len(lengths), dtype=np.uint16), lengths)
+        return stages

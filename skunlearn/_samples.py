@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +13,8 @@ from scipy import sparse
 from ._blocks import Rows
 from ._embedder import embed_all, embed_held_out, is_stateless
 from ._fingerprint import RowsFingerprint, TableFingerprint
+from ._flags import FlaggedTable
+from ._groups import Grouping
 from ._tables import (
     column_names,
     count_dimensions,
@@ -22,7 +24,7 @@ from ._tables import (
     take_per_row,
     take_rows,
 )
-from ._typing import Estimator, Mask, Matrix, Positions, Table
+from ._typing import Estimator, Matrix, Positions, Table
 from ._validation import as_matrix, check_not_empty, check_per_row
 
 
@@ -45,6 +47,8 @@ class Samples:
 
     #: Whether features are fitted to the rows, so that a certificate must hold some out.
     learns_features = False
+    forget_groups: Grouping
+    retain_groups: Grouping
 
     def __init__(
         self, forget: Rows, retain: Rows, y: Table, columns: list[Hashable] | None
@@ -61,6 +65,12 @@ class Samples:
     def features(self) -> tuple[Rows, Rows]:
         """The forget and retain rows, in features that may have seen them all."""
         return self._features
+
+    def grouped(self, forget: Table, retain: Table, names: tuple[str, str]) -> Self:
+        """Name the populations, from checked labels for each sample's rows, or None."""
+        self.forget_groups = Grouping.of(forget, names[0], self.n_forget)
+        self.retain_groups = Grouping.of(retain, names[1], self.n_retain)
+        return self
 
     def held_out_features(self, training: Split) -> tuple[Rows, Rows]:
         """The forget and retain rows, in features that saw only ``training``."""
@@ -154,19 +164,22 @@ def samples_from_pair(
 
 
 def samples_from_table(
-    X: Table, y: Table, flagged: Mask, embedder: Estimator, params: dict[str, Any]
+    table: FlaggedTable, embedder: Estimator, params: dict[str, Any]
 ) -> Samples:
-    """Divide a table by its checked mask. ``params`` are for the embedder's fit."""
-    forget, retain = np.flatnonzero(flagged), np.flatnonzero(~flagged)
+    """Divide a table by its flags. ``params`` are for the embedder's fit."""
+    X, y = table.features, table.y
+    forget, retain = table.forget_positions, np.flatnonzero(~table.flagged)
     if y is not None or embedder is not None:
         order = np.concatenate([forget, retain])
-    if y is not None:
-        y = take_rows(check_per_row(y, "y", X, "X"), order)
-    if embedder is not None:
-        params = take_per_row(params, len(flagged), order)
-        return EmbeddedSamples(take_rows(X, order), len(forget), y, embedder, params)
-    rows = Rows(as_matrix(X, "X"), "X")
-    return Samples(rows.subset(forget), rows.subset(retain), y, column_names(X))
+        y = take_rows(y, order)
+    if embedder is None:
+        rows = Rows(as_matrix(X, "X"), "X")
+        samples = Samples(rows.subset(forget), rows.subset(retain), y, column_names(X))
+    else:
+        params = take_per_row(params, len(order), order)
+        samples = EmbeddedSamples(take_rows(X, order), len(forget), y, embedder, params)
+    groups = take_rows(table.groups, forget), take_rows(table.groups, retain)
+    return samples.grouped(*groups, (table.groups_name,) * 2)
 
 
 def _join_labels(y_forget: Table, y_retain: Table, forget: Table, retain: Table) -> Table:

@@ -12,7 +12,7 @@ from ._fingerprint import RowOrder
 from ._tables import as_table, column_names, drop_column, is_pandas, take_rows
 from ._typing import Mask, Positions, Table
 from ._validation import check_aligned
-from .certificates import Certificate
+from .certificates import SelectionCertificate
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,13 +28,13 @@ class Selection:
     removed_ids : ndarray of shape (n_removed,)
         The ``ids`` of the rows to delete, in the table's order. Without ``ids`` they
         are the labels of a pandas index, or else the positions.
-    certificate : Certificate
+    certificate : SelectionCertificate
         The guarantee, bound to ``removed_ids`` by a digest.
     """
 
     keep_mask: Mask
     removed_ids: NDArray
-    certificate: Certificate
+    certificate: SelectionCertificate
     _row_order: RowOrder = field(repr=False)
 
     def __post_init__(self) -> None:

@@ -6,6 +6,7 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.metadata_routing import UNUSED
@@ -13,12 +14,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._embedder import seeded_copy
 from ._fingerprint import RowOrder
+from ._flags import FlaggedTable
+from ._path import Path
 from ._ranking import Ranking
 from ._samples import Samples, samples_from_pair, samples_from_table
 from ._selection import Selection, pick_ids, separate_ids, shared_ids
 from ._tables import match_columns
-from ._typing import Estimator, Mask, Positions, Table
+from ._target import Target, smallest_certified_budget
+from ._typing import Estimator, Positions, Table
 from ._validation import (
+    check_aligned,
     check_mask,
     check_not_empty,
     check_option,
@@ -26,19 +31,11 @@ from ._validation import (
     count_budget,
     is_number,
 )
-from ._version import __version__
-from .certificates import Certificate, FamilyMisfitWarning
-from .certificates._distribution_free import DistributionFreeEvidence
-from .certificates._parametric import ParametricEvidence
+from .certificates import FamilyMisfitWarning
+from .certificates._issue import gather_evidence, issue
 from .certificates._record import digest_ids
-from .families import Gaussian
+from .families import Family
 from .strategies import METRICS, STRATEGIES, Problem
-
-_ASSUMPTIONS = (
-    "Within each set, the rows are independent draws from one distribution (i.i.d.).",
-    "The features were not fitted to these rows beforehand, and the seed, witness and "
-    "family were not chosen by looking at certificates.",
-)
 
 
 class DistributionalUnlearner(BaseEstimator):
@@ -49,9 +46,10 @@ class DistributionalUnlearner(BaseEstimator):
 
     Parameters
     ----------
-    n_r : int or float, default=0.5
+    n_r : int, float or Target, default=0.5
         How many forget rows to delete: an int is a count, and a float a share of the
-        forget rows, rounded down. Retain rows are never deleted.
+        forget rows, rounded down. A :class:`Target` takes the smallest budget that
+        certifies it. Retain rows are never deleted.
     strategy : {"selective", "random"}, default="selective"
         "selective" deletes the rows farthest from the retain mean first. A strategy
         gives one ranking, with ties broken by position, so a larger budget deletes
@@ -83,8 +81,10 @@ class DistributionalUnlearner(BaseEstimator):
         Their ascending positions within the forget rows.
     ranking_ : ndarray of shape (n_forget,)
         All positions within the forget rows, first to go first.
-    certify_ : Certificate
+    certify_ : SelectionCertificate
         The guarantee.
+    path_ : DataFrame
+        The certified levels against the budget.
     n_features_in_ : int
         The number of columns of the input, unless it is raw text.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -102,17 +102,18 @@ class DistributionalUnlearner(BaseEstimator):
     """
 
     __metadata_request__fit = dict.fromkeys(
-        ["forget", "retain", "y_forget", "y_retain"], UNUSED
+        ["forget", "retain", "y_forget", "y_retain", "forget_groups", "retain_groups"],
+        UNUSED,
     )
     __metadata_request__transform = dict.fromkeys(["forget"], UNUSED)
 
     def __init__(
         self,
-        n_r: int | float = 0.5,
+        n_r: int | float | Target = 0.5,
         *,
         strategy: str = "selective",
         metric: str = "euclidean",
-        family: Gaussian | None = None,
+        family: Family | None = None,
         delta: float = 0.05,
         embedder: Estimator = None,
         witness: Estimator = None,
@@ -134,6 +135,8 @@ class DistributionalUnlearner(BaseEstimator):
         *,
         y_forget: Table = None,
         y_retain: Table = None,
+        forget_groups: Table = None,
+        retain_groups: Table = None,
     ) -> Self:
         """Rank the forget rows, delete the first ``n_r`` and certify the result.
 
@@ -145,6 +148,9 @@ class DistributionalUnlearner(BaseEstimator):
         y_forget, y_retain : array-like or None, default=None
             The rows' labels, for a supervised embedder. Without them it learns to
             tell forget from retain.
+        forget_groups, retain_groups : array-like or None, default=None
+            Each row's population. The certificate then has one guarantee for each
+            population, and they all hold together. The ranking does not change.
 
         Returns
         -------
@@ -152,7 +158,13 @@ class DistributionalUnlearner(BaseEstimator):
         """
         seed = self._check_params()
         embedder = _seeded(self.embedder, seed)
-        self._fit(samples_from_pair(forget, retain, y_forget, y_retain, embedder), seed)
+        samples = samples_from_pair(forget, retain, y_forget, y_retain, embedder)
+        if forget_groups is not None:
+            forget_groups = check_aligned(forget_groups, "forget_groups", forget, "forget")
+        if retain_groups is not None:
+            retain_groups = check_aligned(retain_groups, "retain_groups", retain, "retain")
+        names = "forget_groups", "retain_groups"
+        self._fit(samples.grouped(forget_groups, retain_groups, names), seed)
         return self
 
     def transform(self, forget: Table = None) -> Positions:
@@ -186,7 +198,13 @@ class DistributionalUnlearner(BaseEstimator):
         return self.fit(forget, retain, **params).transform()
 
     def select(
-        self, X: Table, y: Table = None, *, forget_mask: Table, ids: Table = None
+        self,
+        X: Table,
+        y: Table = None,
+        *,
+        forget_mask: Table,
+        groups: Table = None,
+        ids: Table = None,
     ) -> Selection:
         """Fit on one table, and report in that table's positions and labels.
 
@@ -199,6 +217,8 @@ class DistributionalUnlearner(BaseEstimator):
         forget_mask : array-like of bool, shape (n_rows,)
             True for the rows of the domain to forget. A pandas Series must have the
             index of ``X``.
+        groups : array-like of shape (n_rows,) or None, default=None
+            Each row's population, within the forget rows and within the others.
         ids : array-like of shape (n_rows,), str or None, default=None
             What to call the rows: their ids, or the name of the column that holds
             them, which is then no feature. The default is the pandas index.
@@ -210,7 +230,8 @@ class DistributionalUnlearner(BaseEstimator):
         X = check_not_empty(X, "X")
         flagged = check_mask(forget_mask, "forget_mask", X)
         features, ids = separate_ids(X, ids)
-        selection = self._select(X, features, y, flagged, ids, self.embedder, {})
+        table = FlaggedTable(X, features, y, flagged, groups, "groups", ids)
+        selection = self._select(table, self.embedder, {})
         if len(shared := shared_ids(ids, selection.keep_mask)):
             warnings.warn(
                 f"{len(shared)} of the removed ids, such as {shared[0]!r}, also belong "
@@ -225,6 +246,18 @@ class DistributionalUnlearner(BaseEstimator):
         """All positions within the forget rows, first to go first."""
         check_is_fitted(self)
         return self._ranking.order
+
+    @property
+    def path_(self) -> pd.DataFrame:
+        """The certified levels at up to 101 evenly spaced budgets, and at ``n_r_``.
+
+        Its columns are ``n_removed``, ``share``, ``removal_tv``, ``preservation_tv``
+        and, in a shift family, ``alpha`` and ``epsilon``. All rows hold together, so a
+        budget may be chosen by looking at them. With a family they are at least ten
+        rows apart: a step of one would give that row away.
+        """
+        check_is_fitted(self)
+        return self._path.frame.copy()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -247,7 +280,7 @@ class DistributionalUnlearner(BaseEstimator):
         check_option(self.strategy, "strategy", STRATEGIES)
         check_option(self.metric, "metric", METRICS)
         check_probability(self.delta, "delta")
-        if self.family is not None and not isinstance(self.family, Gaussian):
+        if self.family is not None and not isinstance(self.family, Family):
             raise ValueError(
                 "family must be None or a family such as "
                 f"skunlearn.families.Gaussian(); got {self.family!r}."
@@ -270,69 +303,52 @@ class DistributionalUnlearner(BaseEstimator):
         )
 
     def _select(
-        self,
-        X: Table,
-        features: Table,
-        y: Table,
-        flagged: Mask,
-        ids: Table,
-        embedder: Estimator,
-        embedder_params: dict[str, Any],
+        self, table: FlaggedTable, embedder: Estimator, embedder_params: dict[str, Any]
     ) -> Selection:
         """``select`` on checked input; a pipeline brings its own embedder."""
         seed = self._check_params()
-        if flagged.all() or not flagged.any():
-            raise ValueError(
-                f"forget_mask flags {'every' if flagged.any() else 'no'} row (n_samples="
-                f"{len(flagged)}); both a forget set and a retain set are needed."
-            )
-        embedder = _seeded(embedder, seed)
-        samples = samples_from_table(features, y, flagged, embedder, embedder_params)
-        row_order = RowOrder.of(X)
-        positions = np.flatnonzero(flagged)
-        removed_ids = self._fit(samples, seed, lambda at: pick_ids(ids, positions[at]))
-        keep_mask = np.ones(len(flagged), dtype=bool)
+        samples = samples_from_table(table, _seeded(embedder, seed), embedder_params)
+        row_order = RowOrder.of(table.X)
+        positions = table.forget_positions
+        removed_ids = self._fit(
+            samples, seed, lambda at: pick_ids(table.ids, positions[at])
+        )
+        keep_mask = np.ones(len(table.flagged), dtype=bool)
         keep_mask[positions[self.removed_forget_indices_]] = False
         return Selection(keep_mask, removed_ids, self.certify_, row_order)
 
+    def _rank(self, samples: Samples, seed: int) -> Ranking:
+        # A stream of its own: the certificate's split must not depend on the strategy.
+        problem = Problem(samples, self.metric, np.random.default_rng([seed, 1]))
+        return Ranking(STRATEGIES[self.strategy](problem))
+
     def _fit(self, samples: Samples, seed: int, name_rows: Any = np.asarray) -> Any:
         """Set every fitted attribute, or none; return the ids of the removed rows."""
-        n_removed = count_budget(self.n_r, samples.n_forget)
-        # Separate streams: the split of the rows must not depend on the strategy.
-        split_rng, strategy_rng = np.random.default_rng(seed).spawn(2)
-        evidence: DistributionFreeEvidence | ParametricEvidence
-        if self.family is None:
-            witness = _seeded(self.witness, seed)
-            evidence = DistributionFreeEvidence(samples, witness, self.delta, split_rng)
-        else:
-            evidence = ParametricEvidence(samples, self.family, self.delta, split_rng)
-        problem = Problem(samples, self.metric, strategy_rng)
-        ranking = Ranking(STRATEGIES[self.strategy](problem))
+        target = self.n_r if isinstance(self.n_r, Target) else None
+        n_removed = 0 if target else count_budget(self.n_r, samples.n_forget)
+        witness, split_rng = _seeded(self.witness, seed), np.random.default_rng([seed, 2])
+        evidence = gather_evidence(samples, self.family, witness, self.delta, split_rng)
+        ranking = self._rank(samples, seed)
         fingerprint = samples.fingerprint()
+        if target:
+            n_removed = smallest_certified_budget(target, evidence, ranking)
 
-        removed = ranking.first(n_removed)
-        positions = np.flatnonzero(removed)
+        positions = np.flatnonzero(ranking.first(n_removed))
         removed_ids = name_rows(positions)
-        before, levels, after = evidence.levels(removed)
-        certificate = Certificate(
-            n_removed=n_removed,
-            removal=levels.removal,
-            preservation=levels.preservation,
+        certificate = issue(
+            evidence,
+            samples,
+            ranking,
+            positions,
+            self.family,
+            fixed_budget=target is None,
             delta=float(self.delta),
-            family=None if self.family is None else type(self.family).__name__,
-            subject=evidence.subject,
-            assumptions=_ASSUMPTIONS + evidence.assumptions,
-            warnings=evidence.misfits,
-            nothing_deleted=before,
-            everything_deleted=after,
-            n_forget=samples.n_forget,
-            n_retain=samples.n_retain,
             strategy=self.strategy,
             metric=self.metric,
             seed=seed,
             removed_digest=digest_ids(removed_ids),
-            library_version=__version__,
         )
+        path = Path(evidence, ranking, n_removed)
         if evidence.misfits:
             warnings.warn(
                 f"The data contradict family={self.family!r}, so the certificate may "
@@ -342,7 +358,7 @@ class DistributionalUnlearner(BaseEstimator):
             )
 
         self.n_r_, self.removed_forget_indices_ = n_removed, positions
-        self.certify_, self._ranking = certificate, ranking
+        self.certify_, self._ranking, self._path = certificate, ranking, path
         self._fingerprint, self._columns = fingerprint, samples.columns
         self._describe_input(samples)
         return removed_ids

@@ -13,7 +13,7 @@ from pandas.api.types import infer_dtype, is_numeric_dtype
 from scipy import sparse
 
 from ._tables import as_table, count_rows, is_pandas, is_polars
-from ._typing import Mask, Matrix, Table
+from ._typing import Floats, Mask, Matrix, Table
 
 _USE_EMBEDDER = "Pass an embedder, such as TfidfVectorizer or a ColumnTransformer."
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "boolean", "decimal"}
@@ -39,8 +39,8 @@ def count_budget(n_r: Any, n_forget: int) -> int:
     """The number of rows that a count or a share stands for; shares round down."""
     if not is_number(n_r):
         raise ValueError(
-            "n_r must be an int (a count of rows) or a float (a share of the forget "
-            f"rows); got {n_r!r} of type {type(n_r).__name__}."
+            "n_r must be an int (a count of rows), a float (a share of the forget "
+            f"rows) or a Target; got {n_r!r} of type {type(n_r).__name__}."
         )
     if isinstance(n_r, Integral):
         if not 0 <= int(n_r) <= n_forget:
@@ -192,3 +192,26 @@ def check_mask(mask: Table, name: str, table: Table) -> Mask:
         )
     check_aligned(mask, name, table, "X")
     return flags
+
+
+def check_count(value: Any, name: str, least: int = 1) -> int:
+    if not (is_number(value) and isinstance(value, Integral) and int(value) >= least):
+        raise ValueError(f"{name} must be an int of at least {least}; got {value!r}.")
+    return int(value)
+
+
+def check_positive(value: Any, name: str) -> float:
+    if not is_number(value) or not 0 < value < math.inf:
+        raise ValueError(f"{name} must be a positive number; got {value!r}.")
+    return float(value)
+
+
+def check_range(values: Any, name: str, low: float, high: float = math.inf) -> Floats:
+    """``values`` as an array of finite numbers between ``low`` and ``high``."""
+    array = np.asarray(values)
+    if array.dtype.kind in "iuf" and np.all(
+        np.isfinite(array) & (array >= low) & (array <= high)
+    ):
+        return array.astype(np.float64)
+    bounds = f" in [{low:g}, {high:g}]" if math.isfinite(low) else ""
+    raise ValueError(f"{name} must be finite numbers{bounds}; got {values!r:.80}.")

@@ -9,7 +9,7 @@ from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression
 
 from skunlearn import DistributionalUnlearner, _blocks, _samples
-from skunlearn.certificates import _distribution_free, _witness
+from skunlearn.certificates import _distribution_free, _holdout, _witness
 from skunlearn.certificates._band import upper_band
 from skunlearn.strategies import STRATEGIES
 
@@ -174,7 +174,7 @@ def test_trap_of_a_sorted_file(monkeypatch, cap):
 
     monkeypatch.setattr(_distribution_free, "MAX_MEASURED_ROWS", cap)
     assert false_removals(draw) <= allowed_failures(40, DELTA)
-    monkeypatch.setattr(_distribution_free, "draw_parts", in_file_order)
+    monkeypatch.setattr(_holdout, "draw_parts", in_file_order)
     assert false_removals(draw) > allowed_failures(40, DELTA)
 
 

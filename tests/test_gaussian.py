@@ -69,8 +69,8 @@ def test_levels_cover(d, covariance, strategy, trials):
 def test_halved_radius_fails_at_full_deletion(monkeypatch, d, covariance):
     arguments = d, covariance, "selective", 1.0, 150
     assert count_false(*arguments) <= allowed_failures(150, DELTA)
-    radius = _gaussian.mean_radius
-    monkeypatch.setattr(_gaussian, "mean_radius", lambda *args: radius(*args) / 2)
+    radius = _gaussian.gaussian_mean
+    monkeypatch.setattr(_gaussian, "gaussian_mean", lambda *args: radius(*args) / 2)
     assert count_false(*arguments) > allowed_failures(150, DELTA)
 
 
@@ -206,8 +206,8 @@ def test_too_few_rows_suggest_a_reducing_embedder_which_then_works(rng):
         (0, "one that is positive"),
         (np.nan, "finite"),
         ([1, 1], "4 variances"),
-        ("full", "covariance must be"),
-        (True, "covariance must be"),
+        ("full", "covariance must be a variance"),
+        (True, "covariance must be a variance"),
         (np.triu(np.ones((4, 4))), "symmetric"),
         (2 * np.ones((4, 4)) - np.eye(4), "semi-definite"),
     ],

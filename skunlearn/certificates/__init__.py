@@ -1,5 +1,18 @@
-"""The record of a guarantee."""
+"""The records of guarantees."""
 
-from ._record import Certificate, FamilyMisfitWarning, Levels
+from ._audit import Certificate
+from ._guarantee import Guarantee, Levels, LossBounds
+from ._joint import JointCertificate, compose
+from ._record import FamilyMisfitWarning, Group, SelectionCertificate
 
-__all__ = ["Certificate", "FamilyMisfitWarning", "Levels"]
+__all__ = [
+    "Certificate",
+    "FamilyMisfitWarning",
+    "Group",
+    "Guarantee",
+    "JointCertificate",
+    "Levels",
+    "LossBounds",
+    "SelectionCertificate",
+    "compose",
+]

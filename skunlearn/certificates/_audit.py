@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-import dataclasses
 import json
-import math
-import types
-import typing
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
-from ..tradeoff import GaussianCurve, Polygon, TradeOff
+from ._codec import decode, encode
 from ._report import Report
 
 FORMAT = "skunlearn-certificate"
 FORMAT_VERSION = 1
 MAX_JSON_LENGTH = 50_000_000
 
-_CURVES: dict[str, type[TradeOff]] = {"gaussian": GaussianCurve, "polygon": Polygon}
-_CURVE_NAMES = {kind: name for name, kind in _CURVES.items()}
 
+class Certificate(ABC):
+    """A frozen claim that explains itself when printed, and is stored as JSON.
 
-class AuditRecord(ABC):
-    """A frozen dataclass whose fields are its stored format."""
+    ``Certificate.from_json`` reads a certificate of any kind.
+    """
 
     _kind: ClassVar[str]
 
@@ -42,7 +38,7 @@ class AuditRecord(ABC):
             "format_version": FORMAT_VERSION,
             "kind": self._kind,
         }
-        return json.dumps(header | _encode(self), indent=1, allow_nan=False)
+        return json.dumps(header | encode(self), indent=1, allow_nan=False)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
@@ -72,51 +68,10 @@ class AuditRecord(ABC):
                 f"The certificate has format version {version!r}, and this skunlearn "
                 f"reads version {FORMAT_VERSION}. A newer one needs a newer skunlearn."
             )
-        if (kind := stored.pop("kind", None)) != cls._kind:
-            raise ValueError(
-                f"{cls.__name__} reads certificates of kind {cls._kind!r}; got {kind!r}."
-            )
-        return _decode(stored, cls, "certificate")
-
-
-def _encode(value: Any) -> Any:
-    if dataclasses.is_dataclass(value):
-        tag = {"curve": _CURVE_NAMES[type(value)]} if isinstance(value, TradeOff) else {}
-        fields = dataclasses.fields(value)
-        return tag | {field.name: _encode(getattr(value, field.name)) for field in fields}
-    if isinstance(value, tuple):
-        return [_encode(item) for item in value]
-    return "inf" if value == math.inf else value
-
-
-def _decode(value: Any, hint: Any, path: str) -> Any:
-    """Build the type ``hint`` from JSON, or say where the two part."""
-    if isinstance(hint, types.UnionType):
-        return None if value is None else _decode(value, hint.__args__[0], path)
-    if typing.get_origin(hint) is tuple and isinstance(value, list):
-        return tuple(_decode(item, hint.__args__[0], path) for item in value)
-    if hint is TradeOff and isinstance(value, dict) and str(value.get("curve")) in _CURVES:
-        hint = _CURVES[value.pop("curve")]
-    if dataclasses.is_dataclass(hint) and isinstance(value, dict):
-        return _decode_fields(value, hint, path)
-    if hint is float and (value == "inf" or (type(value) is int and abs(value) < 2**53)):
-        return float(value)
-    if type(value) is hint:
-        return value
-    expected = getattr(hint, "__name__", hint)
-    raise ValueError(f"{path} should be of type {expected}; got {value!r:.60}.")
-
-
-def _decode_fields(stored: dict[str, Any], record: Any, path: str) -> Any:
-    names = {field.name for field in dataclasses.fields(record)}
-    if names != stored.keys():
-        raise ValueError(
-            f"{path} has the wrong fields. Missing: {sorted(names - stored.keys())}; "
-            f"unexpected: {sorted(stored.keys() - names)}."
-        )
-    hints = typing.get_type_hints(record)
-    fields = {name: _decode(stored[name], hints[name], f"{path}.{name}") for name in names}
-    try:
-        return record(**fields)
-    except ValueError as error:
-        raise ValueError(f"{path} is not valid. {error}") from error
+        kinds = {kind._kind: kind for kind in cls.__subclasses__() or [cls]}
+        if (kind := str(stored.pop("kind", None))) not in kinds:
+            raise ValueError(f"{cls.__name__} reads the kinds {list(kinds)}; got {kind!r}.")
+        try:
+            return decode(stored, kinds[kind], "certificate")
+        except RecursionError as error:
+            raise ValueError("The certificate is nested too deeply.") from error

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 
 import numpy as np
 from scipy.special import betainccinv
@@ -25,6 +26,13 @@ def upper_band(counts: Positions, n: int, failure: float) -> Floats:
     shrink like 1/n, not 1/sqrt(n).
     """
     uniform = counts / n + math.sqrt(math.log(2 / failure) / (2 * n))
+    steps, exact = _exact_steps(n, failure)
+    return np.minimum(uniform, exact[np.searchsorted(steps, counts)])
+
+
+@lru_cache(maxsize=2048)
+def _exact_steps(n: int, failure: float) -> tuple[Positions, Floats]:
     steps = tail_counts(n)
-    exact = betainccinv(steps + 1, n - steps, failure / (2 * len(steps)))
-    return np.minimum(uniform, np.append(exact, 1)[np.searchsorted(steps, counts)])
+    return steps, np.append(
+        betainccinv(steps + 1, n - steps, failure / (2 * len(steps))), 1
+    )

@@ -1,7 +1,8 @@
 """The certificate that assumes no family.
 
 Its subject is ``p = (1 - w) q1 + w r``, where r picks a kept forget row and w is the
-kept forget rows' share of the edited data.
+kept forget rows' share of the edited data. Several retain populations each take their
+own share of the edited rows.
 """
 
 from __future__ import annotations
@@ -10,34 +11,30 @@ import numpy as np
 
 from .._blocks import Block, Rows, stack
 from .._samples import Samples, Split
-from .._typing import Estimator, Floats, Mask, Positions
+from .._typing import Estimator, Floats, Matrix, Positions
 from ..tradeoff import Polygon
-from ..tradeoff._polygon import lower_hull
+from ..tradeoff._piecewise import convex_minorant
 from ._band import tail_counts, upper_band
-from ._holdout import draw_parts
-from ._record import Levels
+from ._evidence import Evidence, Summary
+from ._guarantee import Levels
+from ._holdout import MAX_LEARNER_ROWS, draw_by_population
 from ._witness import Witness, classifier_witness, linear_witness
 
-# Rows per sample. Features that are learned gain from more than a linear score does.
+# Rows per forget population, and of the retain sample.
 MAX_TRAINING_ROWS = 2_500
-MAX_LEARNER_ROWS = 20_000
 MAX_MEASURED_ROWS = 20_000
 
 _N_THRESHOLDS = 256
 
 
-class DistributionFreeEvidence:
-    """Confidence bands for the errors of a witness's threshold tests.
-
-    They do not involve the selection, so they serve every strategy and budget at once.
-    """
+class DistributionFreeEvidence(Evidence):
+    """Confidence bands for the errors of a witness against each forget population."""
 
     subject = (
         "The guarantee is about the edited data: the kept forget rows as they are, "
         "mixed with the retain distribution in proportion to the retain rows."
     )
-    assumptions: tuple[str, ...] = ()
-    misfits: tuple[str, ...] = ()
+    holds_rows = False
 
     def __init__(
         self,
@@ -46,93 +43,177 @@ class DistributionFreeEvidence:
         delta: float,
         rng: np.random.Generator,
     ) -> None:
-        self._n_forget, self._n_retain = samples.n_forget, samples.n_retain
+        self._n_rows = samples.n_forget + samples.n_retain
+        self._retain_sizes = sizes = samples.retain_groups.sizes
         learns = samples.learns_features or classifier is not None
-        caps = MAX_LEARNER_ROWS if learns else MAX_TRAINING_ROWS, MAX_MEASURED_ROWS
-        forget_training, forget_measured = draw_parts(samples.n_forget, *caps, rng)
-        retain_training, retain_measured = draw_parts(samples.n_retain, *caps, rng)
-        self._thresholds: Floats = np.empty(0)
-        self._false_alarms = self._misses = self._thresholds
-        # With so few rows to measure on, the two bands add up to more than 1.
-        floors = (
-            upper_band(np.zeros(1, dtype=int), len(measured), delta / 2)[0]
-            for measured in (forget_measured, retain_measured)
+        cap, shares = MAX_LEARNER_ROWS if learns else MAX_TRAINING_ROWS, sizes / sizes.sum()
+        forget_parts = draw_by_population(
+            samples.forget_groups, cap, MAX_MEASURED_ROWS, rng
         )
-        if not (len(forget_training) and len(retain_training)) or sum(floors) >= 1:
-            self._forget_scores = None
-            return
+        retain_training, retain_measured = draw_by_population(
+            samples.retain_groups, cap * shares, MAX_MEASURED_ROWS * np.sqrt(shares), rng
+        )
+        training = Split(np.concatenate(forget_parts[0]), np.concatenate(retain_training))
+        # Each witness has a band for its own population and one for each retained one.
+        failure = delta / (len(forget_parts[0]) * (1 + len(sizes)))
 
-        training = Split(forget_training, retain_training)
-        forget, retain = samples.held_out_features(training)
-        witness = _fit_witness(classifier, forget, retain, training)
+        def floor(measured: Positions) -> float:
+            return upper_band(np.zeros(1, dtype=int), len(measured), failure)[0]
 
+        # With too few rows, the bands alone add up to 1, and no test can show anything.
+        room = 1 - shares @ [floor(each) for each in retain_measured]
+        hopeful = [
+            len(training.retain) and len(own) and floor(measured) < room
+            for own, measured in zip(*forget_parts, strict=True)
+        ]
+        self._tests = [_Tests() for _ in hopeful]
+        if any(hopeful):
+            forget, retain = samples.held_out_features(training)
+            retain_values = retain.take(training.retain)
+            for population in np.flatnonzero(hopeful):
+                own, measured = (part[population] for part in forget_parts)
+                witness = _fit_witness(classifier, forget, retain, own, retain_values)
+                tests = self._tests[population]
+                tests.measure(
+                    witness, forget, measured, retain, retain_measured, sizes, failure
+                )
+        self._ends = np.cumsum([len(tests.thresholds) for tests in self._tests])
+        self._state_length = int(self._ends[-1])
+
+    def rows_to_gain(self, shortfall: float) -> int:
+        # One row moves any probability under p by at most its share of the edited data.
+        return int(shortfall * self._retain_sizes.sum())
+
+    def summary(self, budgets: Positions, states: Floats) -> Summary:
+        n_edited = self._n_rows - budgets
+        advantages = [
+            np.max(1 - (type_one + tests.misses), axis=1, initial=0)
+            for tests, type_one in self._type_one(states, n_edited[:, np.newaxis])
+        ]
+        return {
+            "removal_tv": np.min(advantages, axis=0),
+            "preservation_tv": 1 - self._retain_sizes.min() / n_edited,
+        }
+
+    def _levels(self, n_removed: int, state: Floats) -> Levels:
+        n_edited = self._n_rows - n_removed
+        return Levels(
+            n_removed,
+            tuple(
+                convex_minorant(x, tests.misses)
+                for tests, x in self._type_one(state, n_edited)
+            ),
+            tuple(mixture_curve(size / n_edited) for size in self._retain_sizes),
+        )
+
+    def _type_one(
+        self, states: Floats, n_edited: Positions | int
+    ) -> list[tuple[_Tests, Floats]]:
+        kept_flagged = np.split(states, self._ends[:-1], axis=-1)
+        return [
+            (tests, (tests.retain_flagged + kept) / n_edited)
+            for tests, kept in zip(self._tests, kept_flagged, strict=True)
+        ]
+
+    def _tally(self, stages: Positions, n_stages: int, rows: Positions | None) -> Floats:
+        return np.hstack(
+            [tests.count_flagged(stages, n_stages, rows) for tests in self._tests]
+        )
+
+
+class _Tests:
+    """The tests "flag a row if its score is at least t", for a grid of thresholds t.
+
+    ``misses`` bounds the chance of missing a row of one forget population, and
+    ``retain_flagged`` the expected number of retain rows flagged.
+    """
+
+    def __init__(self) -> None:
+        self.thresholds: Floats = np.empty(0)
+        self.misses: Floats = np.empty(0)
+        self.retain_flagged: Floats = np.empty(0)
+
+    def measure(
+        self,
+        witness: Witness,
+        forget: Rows,
+        forget_measured: Positions,
+        retain: Rows,
+        retain_measured: list[Positions],
+        retain_sizes: Positions,
+        failure: float,
+    ) -> None:
+        # Each doubt about rounding counts as an error of the test.
         def highest(block: Block) -> Floats:
             return np.add(*witness(block), dtype=np.float64)
 
         def lowest(block: Block) -> Floats:
             return np.subtract(*witness(block), dtype=np.float64)
 
-        # Each doubt about rounding counts as an error of the test.
-        forget_low = _sorted_scores(forget, forget.subset(forget_measured).map(lowest))
-        retain_high = _sorted_scores(retain, retain.subset(retain_measured).map(highest))
-        self._forget_scores = forget.defer(lambda b: _single(highest(b)), np.concatenate)
+        forget_low = np.sort(forget.subset(forget_measured).map(lowest))
+        retain_high = retain.subset(np.concatenate(retain_measured)).map(highest)
+        forget.check_finite(forget_low)
+        retain.check_finite(retain_high)
+        self._scores = forget.defer(lambda block: _single(highest(block)), np.concatenate)
 
-        # The test flags scores of at least a threshold. Raising a threshold to the
-        # next forget score misses no more rows, so only those are worth trying.
-        n1, n2 = len(forget_low), len(retain_high)
-        grid = np.linspace(0, n1 - 1, _N_THRESHOLDS).astype(np.intp)
-        beyond = np.searchsorted(forget_low, retain_high[~tail_counts(n2)], "right")
-        ranks = np.concatenate([grid, tail_counts(n1), beyond[beyond < n1]])
-        self._thresholds = np.unique(forget_low[ranks])
-        missed = np.searchsorted(forget_low, self._thresholds)
-        flagged = n2 - np.searchsorted(retain_high, self._thresholds)
-        self._misses = upper_band(missed, n1, delta / 2)
-        self._false_alarms = upper_band(flagged, n2, delta / 2)
-
-    def levels(self, removed: Mask) -> tuple[Levels, Levels, Levels]:
-        """With nothing deleted, with the rows ``removed``, and with everything."""
-        all_flagged = kept_flagged = none = np.zeros(len(self._thresholds))
-        if self._forget_scores is not None:
-
-            def count(block: Block) -> list[Positions]:
-                scores, gone = block.values[:, 0], removed[block.rows]
-                return [self._count_flagged(scores.compress(m)) for m in (~gone, gone)]
-
-            column = self._forget_scores.result[:, np.newaxis]
-            kept_flagged, gone_flagged = Rows(column, "scores", dtype=np.float32).sum(count)
-            all_flagged = kept_flagged + gone_flagged
-        return (
-            self._at(0, all_flagged),
-            self._at(int(np.count_nonzero(removed)), kept_flagged),
-            self._at(self._n_forget, none),
+        # Raising a threshold to the next forget score misses no more rows, so only
+        # those are worth trying: evenly, and where either band takes a step.
+        n = len(forget_low)
+        extremes = np.sort(retain_high)[~tail_counts(len(retain_high))]
+        beyond = np.searchsorted(forget_low, extremes, "right")
+        even = np.linspace(0, n - 1, _N_THRESHOLDS).astype(np.intp)
+        self.thresholds = np.unique(
+            forget_low[[*even, *tail_counts(n), *beyond[beyond < n]]]
         )
+        self.misses = upper_band(np.searchsorted(forget_low, self.thresholds), n, failure)
+        ends = np.cumsum([len(each) for each in retain_measured])
+        self.retain_flagged = retain_sizes @ [
+            upper_band(_count_at_least(scores, self.thresholds), len(scores), failure)
+            for scores in np.split(retain_high, ends[:-1])
+        ]
 
-    def _count_flagged(self, scores: Floats) -> Positions:
-        # A score that overflowed to NaN sorts last, and so counts against the test.
-        return len(scores) - np.searchsorted(np.sort(scores), _single(self._thresholds))
+    def count_flagged(
+        self, stages: Positions, n_stages: int, rows: Positions | None
+    ) -> Floats:
+        """How many forget rows of each stage each test flags."""
+        if not (len(self.thresholds) and len(stages)):
+            return np.zeros((n_stages, len(self.thresholds)))
+        thresholds, width = _single(self.thresholds), len(self.thresholds) + 1
+        scores = self._scores.result if rows is None else self._scores.result[rows]
 
-    def _at(self, n_removed: int, kept_flagged: Floats) -> Levels:
-        n_edited = self._n_retain + self._n_forget - n_removed
-        type_one = (self._n_retain * self._false_alarms + kept_flagged) / n_edited
-        return Levels(
-            n_removed,
-            lower_hull(type_one, self._misses),
-            mixture_curve(self._n_retain / n_edited),
-        )
+        def by_sorting(block: Block) -> list[Positions]:
+            own, stage = block.values[:, 0], stages[block.rows]
+            return [
+                _count_at_least(own.compress(stage == s), thresholds)
+                for s in range(n_stages)
+            ]
+
+        def by_binning(block: Block) -> Positions:
+            bins = np.searchsorted(thresholds, block.values[:, 0], "right")
+            bins += stages[block.rows].astype(np.intp) * width
+            counts = np.bincount(bins, minlength=n_stages * width).reshape(n_stages, width)
+            return counts[:, :0:-1].cumsum(axis=1)[:, ::-1]
+
+        # Sorting is several times faster per row, but is done once for each stage.
+        column = Rows(scores[:, np.newaxis], "scores", dtype=np.float32)
+        return column.sum(by_sorting if n_stages <= 4 else by_binning)
 
 
 def mixture_curve(share: float) -> Polygon:
     """The lowest ``T(p, q)`` can be if q makes up ``share`` of the mixture p."""
-    if share == 1:
-        return Polygon((0.0, 1.0), (1.0, 0.0))
-    return Polygon((0.0, share, 1.0), (1.0, 0.0, 0.0))
+    corners = np.array([[0, 1], [1, 0]] if share == 1 else [[0, share, 1], [1, 0, 0]])
+    return Polygon(*corners)
 
 
 def _fit_witness(
-    classifier: Estimator, forget: Rows, retain: Rows, training: Split
+    classifier: Estimator,
+    forget: Rows,
+    retain: Rows,
+    training: Positions,
+    retain_values: Matrix,
 ) -> Witness:
-    values = stack([forget.take(training.forget), retain.take(training.retain)])
-    is_forget = np.repeat([1.0, 0.0], [len(training.forget), len(training.retain)])
+    values = stack([forget.take(training), retain_values])
+    is_forget = np.repeat([1.0, 0.0], [len(training), retain_values.shape[0]])
     if classifier is not None:
         # A classifier would report a NaN in its own words, without naming the sample.
         forget.check_finite(forget.mean)
@@ -142,12 +223,12 @@ def _fit_witness(
         return linear_witness(values, is_forget, retain.mean)
 
 
+def _count_at_least(scores: Floats, thresholds: Floats) -> Positions:
+    # A score that overflowed to NaN sorts last, and so counts against the test.
+    return len(scores) - np.searchsorted(np.sort(scores), thresholds)
+
+
 def _single(scores: Floats) -> Floats:
     """In float32, which sorts twice as fast. Rounding keeps every ``>=`` true."""
     with np.errstate(over="ignore"):
         return scores.astype(np.float32)
-
-
-def _sorted_scores(rows: Rows, scores: Floats) -> Floats:
-    rows.check_finite(scores)
-    return np.sort(scores)

@@ -1,4 +1,4 @@
-"""Dividing each sample into rows to fit on and rows to measure on.
+"""Dividing each population into rows to fit on and rows to measure on.
 
 Rows are drawn uniformly: files are often sorted, and their first rows are no sample.
 """
@@ -6,8 +6,13 @@ Rows are drawn uniformly: files are often sorted, and their first rows are no sa
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from .._groups import Grouping
 from .._typing import Positions
+
+# Features and classifiers that are learned gain from this many rows of a sample.
+MAX_LEARNER_ROWS = 20_000
 
 
 def draw_parts(
@@ -17,3 +22,22 @@ def draw_parts(
     n_training = min(n_rows // 2, max_training)
     drawn = rng.choice(n_rows, min(n_rows, n_training + max_measured), replace=False)
     return np.sort(drawn[:n_training]), np.sort(drawn[n_training:])
+
+
+def draw_by_population(
+    grouping: Grouping,
+    max_training: ArrayLike,
+    max_measured: ArrayLike,
+    rng: np.random.Generator,
+) -> tuple[list[Positions], list[Positions]]:
+    """Both parts of each population, as positions in the sample."""
+    training, measured = [], []
+    caps = (
+        np.broadcast_to(np.ceil(cap), len(grouping.sizes))
+        for cap in (max_training, max_measured)
+    )
+    for population, counts in enumerate(zip(grouping.sizes, *caps, strict=True)):
+        first, second = draw_parts(*map(int, counts), rng)  # type: ignore[call-arg, arg-type]
+        training.append(grouping.locate(population, first))
+        measured.append(grouping.locate(population, second))
+    return training, measured

@@ -2,74 +2,173 @@
 
 from __future__ import annotations
 
+import heapq
+
 import numpy as np
+from scipy import sparse
 
-from .._blocks import Block
+from .._blocks import Block, Rows
+from .._groups import Grouping
+from .._ranking import Ranking
 from .._samples import Samples, Split
-from .._typing import Floats, Mask, Positions
-from ..families import Gaussian
-from ._distribution_free import MAX_LEARNER_ROWS
-from ._holdout import draw_parts
-from ._record import Levels
+from .._typing import Floats, Positions
+from ..families import Family
+from ..families._family import Observed
+from ._evidence import Evidence, Summary
+from ._guarantee import Levels
+from ._holdout import MAX_LEARNER_ROWS, draw_by_population
 
 
-class ParametricEvidence:
-    """Confidence regions for both laws, taken from the rows before any deletion.
+class ParametricEvidence(Evidence):
+    """Confidence regions for all laws, from the rows before any deletion.
 
-    They do not involve the selection, so they serve every strategy and budget at once.
+    A state is the number of kept rows, followed by that number times their centre.
     """
 
+    holds_rows = True
+    # From one budget to the next the mean moves by one row, which would give it away.
+    min_path_step = 10
+
     def __init__(
-        self, samples: Samples, family: Gaussian, delta: float, rng: np.random.Generator
+        self, samples: Samples, family: Family, delta: float, rng: np.random.Generator
     ) -> None:
-        self._n_forget, self._n_retain = samples.n_forget, samples.n_retain
-        self._measured: Positions | slice = slice(None)
-        source = "the mean of the edited data"
+        groupings = samples.forget_groups, samples.retain_groups
+        source = f"the {family._statistic} of the edited data"
+        if family._statistic == "median":
+            source = "the weighted average of the kept forget and the retain medians"
         if samples.learns_features:
-            if min(samples.n_forget, samples.n_retain) < 2:
-                raise ValueError(
-                    "With a family and an embedder, forget and retain each need two "
-                    "or more rows: some fit the embedder, and others are measured."
-                )
-            (forget_training, self._measured), (retain_training, retain_measured) = (
-                draw_parts(n, MAX_LEARNER_ROWS, n, rng)
-                for n in (samples.n_forget, samples.n_retain)
-            )
-            forget, retain = samples.held_out_features(
-                Split(forget_training, retain_training)
-            )
-            forget, retain = (
-                forget.subset(self._measured),
-                retain.subset(retain_measured),
-            )
+            (forget, retain), measured = _hold_out(samples, rng)
             # The centre too: on the rows it saw, an embedder finds gaps that are noise.
             source += " (measured on rows that the embedder was not fitted to)"
         else:
             forget, retain = samples.features
-        self._forget = forget.astype(np.float64)
-        self._estimate = family._estimate(forget, retain, delta, samples.feature_names, rng)
+            measured = [_all_rows(grouping) for grouping in groupings]
+        observed = Observed(
+            [
+                rows if len(part) == len(rows) else rows.subset(part)
+                for rows, parts in zip((forget, retain), measured, strict=True)
+                for part in parts
+            ],
+            groupings[0].names("forget") + groupings[1].names("retain"),
+            len(measured[0]),
+            samples.feature_names,
+            rng,
+        )
+        self.estimate = family._estimate(observed, delta)
         self.subject = (
-            f"The guarantee is about the {type(family).__name__} model centred at "
+            f"The guarantee is about the {type(family).__name__} model fitted by "
             f"{source}, and not about those data themselves, which are a mixture."
         )
-        self.assumptions = (self._estimate.assumption,)
-        self.misfits = self._estimate.misfits
+        self.assumptions, self.misfits = self.estimate.assumptions, self.estimate.misfits
 
-    def levels(self, removed: Mask) -> tuple[Levels, Levels, Levels]:
-        """With nothing deleted, with the rows ``removed``, and with everything."""
-        kept, estimate = ~removed[self._measured], self._estimate
+        populations = np.arange(len(observed.samples))
+        self._forgotten, self._retained = np.split(populations, [len(measured[0])])
+        self._forget, self._state_length = forget.astype(np.float64), 1 + forget.n_features
+        # A measured row stands for its share of its whole population.
+        self._weights = np.zeros(len(forget))
+        for size, part in zip(groupings[0].sizes, measured[0], strict=True):
+            self._weights[part] = size / len(part)
+        self._n_retain = samples.n_retain
+        self._retain_centre = self._locate_retain(retain, measured[1], groupings[1].sizes)
 
-        def total(block: Block) -> Floats:
-            return block.centred(estimate.origin).combine(kept[block.rows].astype(float))
+    def summary(self, budgets: Positions, states: Floats) -> Summary:
+        return self.estimate.summary(self._centres(states), self._forgotten, self._retained)
 
-        return (
-            self._at(0, 1, estimate.forget_mean),
-            self._at(int(removed.sum()), kept.mean(), self._forget.sum(total) / len(kept)),
-            self._at(len(removed), 0, np.zeros_like(estimate.origin)),
+    def _levels(self, n_removed: int, state: Floats) -> Levels:
+        centre = self._centres(state)
+        return Levels(
+            n_removed,
+            tuple(self.estimate.removal(centre, each) for each in self._forgotten),
+            tuple(self.estimate.preservation(centre, each) for each in self._retained),
         )
 
-    def _at(self, n_removed: int, kept_share: float, kept_part: Floats) -> Levels:
-        """``kept_part`` is what the kept rows contribute to the forget mean."""
-        total = self._n_retain * self._estimate.retain_mean + self._n_forget * kept_part
-        centre = total / (self._n_retain + self._n_forget * kept_share)
-        return Levels(n_removed, *self._estimate.curves(centre))
+    def _locate_retain(
+        self, retain: Rows, measured: list[Positions], sizes: Positions
+    ) -> Floats:
+        return np.average(self.estimate.estimates[self._retained], axis=0, weights=sizes)
+
+    def _centres(self, states: Floats) -> Floats:
+        # As a step from the retain centre, which full deletion then gives exactly.
+        count, total = states[..., :1], states[..., 1:]
+        centres = total - count * self._retain_centre
+        centres /= self._n_retain + count
+        centres += self._retain_centre
+        return centres
+
+    def _tally(self, stages: Positions, n_stages: int, rows: Positions | None) -> Floats:
+        if not len(stages):
+            return np.zeros((n_stages, self._state_length))
+        forget = self._forget if rows is None else self._forget.subset(rows)
+        weights = self._weights if rows is None else self._weights[rows]
+
+        def totals(block: Block) -> Floats:
+            entries = weights[block.rows], stages[block.rows], np.arange(len(block) + 1)
+            by_stage = sparse.csc_array(entries, shape=(n_stages, len(block)))
+            return block.centred(self.estimate.origin).combine(by_stage)
+
+        return np.column_stack([np.bincount(stages, weights, n_stages), forget.sum(totals)])
+
+
+class MedianEvidence(ParametricEvidence):
+    """Remark 42, with E6: each sample's median, weighted by its edited share."""
+
+    _medians: Floats | None = None
+
+    def states(
+        self, ranking: Ranking, budgets: Positions, known: tuple[int, Floats] | None = None
+    ) -> Floats:
+        weights = self._weights[ranking.order]
+        counts = np.append(weights[::-1].cumsum()[::-1], 0)[budgets]
+        n_gone = np.append(0, np.cumsum(weights > 0))[budgets]
+        if known is not None and self._medians is not None:
+            return np.column_stack([counts, counts * self._medians[n_gone]])
+        values = (self._forget.column() - self.estimate.origin)[ranking.order][weights > 0]
+        if known is None:
+            medians = [np.median(values[n:]) if n < len(values) else 0.0 for n in n_gone]
+            return np.column_stack([counts, counts * medians])
+        self._medians = _running_medians(values[::-1])[::-1]
+        return self.states(ranking, budgets, known)
+
+    def _locate_retain(
+        self, retain: Rows, measured: list[Positions], sizes: Positions
+    ) -> Floats:
+        values = retain.column()[np.concatenate(measured)] - self.estimate.origin
+        return np.median(values, keepdims=True)
+
+
+def _running_medians(values: Floats) -> Floats:
+    """The median of the first 0, 1, 2, ... values; that of none is given as 0."""
+    negated_lower: list[float] = []
+    upper: list[float] = []
+    medians = [0.0]
+    for value in values.tolist():
+        if len(upper) == len(negated_lower):
+            heapq.heappush(upper, -heapq.heappushpop(negated_lower, -value))
+            medians.append(upper[0])
+        else:
+            heapq.heappush(negated_lower, -heapq.heappushpop(upper, value))
+            medians.append((upper[0] - negated_lower[0]) / 2)
+    return np.array(medians)
+
+
+def _all_rows(grouping: Grouping) -> list[Positions]:
+    return [grouping.locate(each, np.arange(n)) for each, n in enumerate(grouping.sizes)]
+
+
+def _hold_out(
+    samples: Samples, rng: np.random.Generator
+) -> tuple[tuple[Rows, Rows], list[list[Positions]]]:
+    """Features fitted on part of each population, and the positions of the rest."""
+    parts = [
+        draw_by_population(
+            each, MAX_LEARNER_ROWS * each.sizes / each.n_rows, each.sizes, rng
+        )
+        for each in (samples.forget_groups, samples.retain_groups)
+    ]
+    training = Split(*(np.concatenate(own) for own, _ in parts))
+    if not (len(training.forget) and len(training.retain)):
+        raise ValueError(
+            "With a family and an embedder, forget and retain each need two or more rows "
+            "of one population: some fit the embedder, and others are measured."
+        )
+    return samples.held_out_features(training), [measured for _, measured in parts]

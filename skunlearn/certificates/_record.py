@@ -11,8 +11,12 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from .._groups import Label
+from ..bounds import Bound
 from ..tradeoff import TradeOff
-from ._audit import AuditRecord
+from ._audit import Certificate
+from ._guarantee import Levels
+from ._planning import Geometry, planning_bound
 from ._report import Report
 from ._wording import explain_selection
 
@@ -22,65 +26,25 @@ class FamilyMisfitWarning(UserWarning):
 
 
 @dataclass(frozen=True)
-class Levels:
-    """What is certified when ``n_removed`` rows are deleted.
+class Group:
+    """One population: its label, its number of rows, and how many of them go."""
 
-    With p the certificate's subject, p1 the forget law and q1 the retain law:
+    label: Label
+    n_rows: int
+    n_removed: int
+
+
+@dataclass(frozen=True, repr=False)
+class SelectionCertificate(Certificate, Levels):
+    """What deleting the selected rows guarantees. Print it and it explains itself.
+
+    It is a :class:`Guarantee` that holds, for all populations together, with
+    probability at least ``1 - delta``.
 
     Attributes
     ----------
     n_removed : int
         The number of forget rows deleted.
-    removal : TradeOff
-        ``T(p, p1)`` lies on or below this curve.
-    preservation : TradeOff
-        ``T(p, q1)`` lies on or above this curve.
-    """
-
-    n_removed: int
-    removal: TradeOff
-    preservation: TradeOff
-
-    @property
-    def alpha(self) -> float | None:
-        """The least distance from the forget law; None without a shift family."""
-        return getattr(self.removal, "shift", None)
-
-    @property
-    def epsilon(self) -> float | None:
-        """The greatest distance from the retain law; None without a shift family."""
-        return getattr(self.preservation, "shift", None)
-
-    @property
-    def removal_tv(self) -> float:
-        """A lower bound on TV(p, p1)."""
-        return self.removal.tv()
-
-    @property
-    def removal_kl(self) -> float:
-        """A lower bound on KL(p1 || p)."""
-        return self.removal.kl()
-
-    @property
-    def preservation_tv(self) -> float:
-        """An upper bound on TV(p, q1)."""
-        return self.preservation.tv()
-
-    @property
-    def preservation_kl(self) -> float:
-        """An upper bound on KL(q1 || p)."""
-        return self.preservation.kl()
-
-
-@dataclass(frozen=True, repr=False)
-class Certificate(AuditRecord, Levels):
-    """What deleting the selected rows guarantees. Print it and it explains itself.
-
-    It has the attributes of :class:`Levels`, which hold together with probability at
-    least ``1 - delta``, and these:
-
-    Attributes
-    ----------
     delta : float
         The probability that the guarantee fails.
     family : str or None
@@ -95,6 +59,11 @@ class Certificate(AuditRecord, Levels):
         The same guarantee at both ends of the budget, for comparison.
     n_forget, n_retain : int
         The sizes of the samples.
+    forget_groups, retain_groups : tuple of Group
+        The populations, if groups were given, in the order of ``removals`` and of
+        ``preservations``.
+    geometry : Geometry or None
+        For a shift family, the dimension and an estimate of Delta.
     strategy, metric : str
         How the rows were chosen.
     seed : int
@@ -116,6 +85,9 @@ class Certificate(AuditRecord, Levels):
     everything_deleted: Levels
     n_forget: int
     n_retain: int
+    forget_groups: tuple[Group, ...]
+    retain_groups: tuple[Group, ...]
+    geometry: Geometry | None
     strategy: str
     metric: str
     seed: int
@@ -127,6 +99,29 @@ class Certificate(AuditRecord, Levels):
             raise ValueError(
                 "A certificate needs 0 < delta < 1 and 0 <= n_removed <= n_forget."
             )
+        shape = len(self.forget_groups) or 1, len(self.retain_groups) or 1
+        for levels in (self.nothing_deleted, self, self.everything_deleted):
+            if (len(levels.removals), len(levels.preservations)) != shape:
+                raise ValueError("A certificate needs one curve for each population.")
+
+    @property
+    def removal_by_group(self) -> dict[Label, TradeOff]:
+        """The removal curve of each forget group; in a shift family, ``shift`` is alpha."""
+        return dict(zip(self._labels()[0], self.removals, strict=False))
+
+    @property
+    def preservation_by_group(self) -> dict[Label, TradeOff]:
+        """The preservation curve of each retain group."""
+        return dict(zip(self._labels()[1], self.preservations, strict=False))
+
+    def planning_bound(self, Delta: float, **settings: Any) -> Bound:
+        """The matching proposition's bound for these sizes, given the true ``Delta``.
+
+        It is :func:`~skunlearn.bounds.random_removal` or
+        :func:`~skunlearn.bounds.selective_removal`, with further ``settings`` passed on.
+        Where no proposition describes this fit, the result's ``caveat`` says why.
+        """
+        return planning_bound(self, Delta, **settings)
 
     def matches(self, removed_ids: Iterable[Any]) -> bool:
         """Whether these ids, in any order, are those that were certified as removed.
@@ -135,6 +130,9 @@ class Certificate(AuditRecord, Levels):
         the ``removed_forget_indices_``.
         """
         return digest_ids(removed_ids) == self.removed_digest
+
+    def _labels(self) -> tuple[list[Label], list[Label]]:
+        return [g.label for g in self.forget_groups], [g.label for g in self.retain_groups]
 
     def _report(self) -> Report:
         return explain_selection(self)

@@ -11,6 +11,7 @@ from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import clone
 
 from .._blocks import Block
 from .._discriminant import discriminant
@@ -52,7 +53,7 @@ def linear_witness(training: Matrix, is_forget: Floats, centre: Floats) -> Witne
 def classifier_witness(
     classifier: Estimator, training: Matrix, is_forget: Floats
 ) -> Witness:
-    classifier.fit(training, is_forget.astype(int))
+    classifier = clone(classifier).fit(training, is_forget.astype(int))
 
     def respond(values: Matrix) -> Floats:
         if hasattr(classifier, "decision_function"):

@@ -1,14 +1,17 @@
-"""A selection's certificate in plain words."""
+"""The certificates of selections, in plain words."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
+from ..tradeoff import TradeOff
 from ._report import Report, Section, confidence, round_down, round_up
 
 if TYPE_CHECKING:
-    from ._record import Certificate, Levels
+    from ._guarantee import Guarantee
+    from ._joint import JointCertificate
+    from ._record import SelectionCertificate
 
 _BOUNDS: list[tuple[str, str, Callable[[float], str]]] = [
     ("removal alpha >=", "alpha", round_down),
@@ -18,17 +21,18 @@ _BOUNDS: list[tuple[str, str, Callable[[float], str]]] = [
     ("preservation TV <=", "preservation_tv", round_up),
     ("preservation KL <=", "preservation_kl", round_up),
 ]
+_DATA_ONLY = (
+    "It speaks of the data, not of any model trained on them, and is no promise of "
+    "privacy for a single row."
+)
 
 
-def explain_selection(c: Certificate) -> Report:
+def explain_selection(c: SelectionCertificate) -> Report:
     action = (
         f"Deleted {c.n_removed:,} of {c.n_forget:,} forget rows and kept all "
         f"{c.n_retain:,} retain rows."
     )
-    limits = [
-        "It speaks of the data, not of any model trained on them, and is no promise "
-        "of privacy for a single row."
-    ]
+    limits = [_DATA_ONLY]
     if c.family is None:
         limits.append("It has no alpha or epsilon: naming a family gives them.")
     record = [
@@ -36,20 +40,23 @@ def explain_selection(c: Certificate) -> Report:
         f"{c.library_version}.",
         f"Removed ids: SHA-256 {c.removed_digest}",
     ]
-    doubts = [f"{warning} The guarantee may not hold." for warning in c.warnings]
     return Report(
         f"Unlearning certificate ({c.family or 'distribution-free'})",
         [
-            Section("Warning: the data contradict an assumption", doubts),
+            _doubts(c.warnings),
             Section("Subject", [action, c.subject]),
-            Section(
-                f"Guarantee, with confidence {confidence(c.delta)}",
-                [_removal(c), _preservation(c)],
-            ),
+            _guarantee(c, c.delta),
+            _by_population(c),
             Section(
                 "What the deletion adds",
                 ["Distinct domains are apart before any deletion, so compare:"],
-                _comparison(c),
+                _table(
+                    {
+                        "nothing deleted": c.nothing_deleted,
+                        "this selection": c,
+                        "everything deleted": c.everything_deleted,
+                    }
+                ),
             ),
             Section("Assumptions", list(c.assumptions)),
             Section("Limits", limits),
@@ -58,7 +65,67 @@ def explain_selection(c: Certificate) -> Report:
     )
 
 
-def _removal(levels: Levels) -> str:
+def explain_joint(c: JointCertificate) -> Report:
+    subject = (
+        "The guarantee is about the product of the models fitted to the edited data of "
+        "each modality, and not about those data themselves."
+    )
+    numbered = list(enumerate(c.parts, 1))
+    parts = [
+        f"Part {number} ({part.family}): deleted {part.n_removed:,} of {part.n_forget:,} "
+        f"forget rows; delta {part.delta:g}; removed ids SHA-256 {part.removed_digest}"
+        for number, part in numbered
+    ]
+    assumptions = ["Within each domain, the modalities are independent of one another."]
+    assumptions += [
+        f"Part {n}: {each}" for n, part in numbered for each in part.assumptions
+    ]
+    return Report(
+        f"Unlearning certificate (composed of {len(parts)} parts)",
+        [
+            _doubts(f"Part {n}: {each}" for n, part in numbered for each in part.warnings),
+            Section("Subject", [subject, *parts]),
+            _guarantee(c, c.delta),
+            Section("Levels", [], _table({"all parts together": c})),
+            Section("Assumptions", assumptions),
+            Section("Limits", [_DATA_ONLY]),
+        ],
+    )
+
+
+def _doubts(warnings: Iterable[str]) -> Section:
+    doubts = [f"{warning} The guarantee may not hold." for warning in warnings]
+    return Section("Warning: the data contradict an assumption", doubts)
+
+
+def _guarantee(levels: Guarantee, delta: float) -> Section:
+    claims = [_removal(levels), _preservation(levels)]
+    if len(levels.removals) + len(levels.preservations) > 2:
+        claims.append(
+            "These are the weakest of the populations' guarantees, which all hold together."
+        )
+    return Section(f"Guarantee, with confidence {confidence(delta)}", claims)
+
+
+def _by_population(c: SelectionCertificate) -> Section:
+    rows = [
+        [f"{side} {group.label}", f"{group.n_rows:,}", f"{group.n_removed:,}"]
+        + [f"{sign} {show(value)}" for value in (curve.tv(), *_distance(curve))]
+        for side, sign, show, groups, curves in [
+            ("forget", ">=", round_down, c.forget_groups, c.removals),
+            ("retain", "<=", round_up, c.retain_groups, c.preservations),
+        ]
+        for group, curve in zip(groups, curves, strict=False)
+    ]
+    header = ["", "rows", "deleted", "TV", *["distance"] * (c.alpha is not None)]
+    return Section("By population", [], [header, *rows] if rows else None)
+
+
+def _distance(curve: TradeOff) -> list[float]:
+    return [curve.shift] if hasattr(curve, "shift") else []
+
+
+def _removal(levels: Guarantee) -> str:
     if levels.removal_tv <= 0:
         return (
             "Removal: nothing could be certified. These rows do not show that the "
@@ -72,7 +139,7 @@ def _removal(levels: Levels) -> str:
     )
 
 
-def _preservation(levels: Levels) -> str:
+def _preservation(levels: Guarantee) -> str:
     if levels.preservation_tv >= 1:
         return (
             "Preservation: nothing could be certified. The subject may be wholly "
@@ -84,10 +151,10 @@ def _preservation(levels: Levels) -> str:
     )
 
 
-def _comparison(c: Certificate) -> list[list[str]]:
-    columns = [c.nothing_deleted, c, c.everything_deleted]
-    return [["", "nothing deleted", "this selection", "everything deleted"]] + [
-        [label, *(show(getattr(levels, name)) for levels in columns)]
-        for label, name, show in _BOUNDS
-        if getattr(c, name) is not None
-    ]
+def _table(columns: dict[str, Guarantee]) -> list[list[str]]:
+    rows = [["", *columns]]
+    for label, name, show in _BOUNDS:
+        values = [getattr(levels, name) for levels in columns.values()]
+        if None not in values:
+            rows.append([label, *map(show, values)])
+    return rows

@@ -1,16 +1,15 @@
-"""The Gaussian family with one covariance common to both samples."""
+"""The Gaussian family with one covariance common to all populations."""
 
 from __future__ import annotations
 
 import math
+from abc import abstractmethod
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtri
-from sklearn.base import BaseEstimator
+from numpy.typing import ArrayLike
 
 from .._blocks import Rows
 from .._moments import (
@@ -23,25 +22,95 @@ from .._moments import (
 )
 from .._tables import match_columns
 from .._typing import Floats
+from .._validation import check_range
 from ..tradeoff import GaussianCurve, gaussian
+from ..tradeoff._location import STANDARD_NORMAL
+from ._balls import BallRegion
+from ._family import Family, Observed
 from ._misfit import gaussian_misfits
+from ._radii import covariance_error, gaussian_mean
+from ._region import Populations, Region, shift_region
+from ._shift import ShiftEstimate
 
 
-def mean_radius(n: int, dimension: int, failure: float) -> float:
-    """The distance that the mean of ``n`` rows strays with probability ``failure``."""
-    return math.sqrt(chdtri(dimension, failure) / n) if dimension else 0.0
+class GaussianShifts(Family):
+    """Gaussian laws that differ only in their mean; subclasses give the covariance."""
+
+    @abstractmethod
+    def _covariance(self, n_features: int, columns: list[Hashable] | None) -> Floats | None:
+        """A variance for each feature, a matrix, or None if it is to be estimated."""
+
+    @abstractmethod
+    def _assumptions(self) -> tuple[str, ...]: ...
+
+    def distance(self, a: ArrayLike, b: ArrayLike) -> float:
+        """The Mahalanobis distance between two means; infinite outside the range."""
+        gap = _difference(a, b)
+        return float(self._geometry(np.abs(gap))[1].norm(gap))
+
+    def tradeoff(self, a: ArrayLike, b: ArrayLike) -> GaussianCurve:
+        return gaussian(self.distance(a, b))
+
+    def baseline(self, level: float) -> GaussianCurve:
+        """``gaussian(level)``."""
+        return gaussian(level)
+
+    def feasible_region(
+        self, forget: ArrayLike, retain: ArrayLike, alpha: ArrayLike, epsilon: ArrayLike
+    ) -> Region:
+        unwanted, wanted = (
+            Populations.in_space(
+                check_range(means, name, -np.inf), check_range(levels, level, 0), name
+            )
+            for means, levels, name, level in [
+                (forget, alpha, "forget", "alpha"),
+                (retain, epsilon, "retain", "epsilon"),
+            ]
+        )
+        _difference(unwanted.parameters[0], wanted.parameters[0])
+        spread = np.ptp(np.vstack([unwanted.parameters, wanted.parameters]), axis=0)
+        covariance, whitening = self._geometry(spread)
+        if len(spread) == 1:
+            return shift_region(unwanted, wanted, unit=math.sqrt(covariance.item()))
+        return BallRegion(unwanted, wanted, covariance, whitening)
+
+    def pareto_frontier(
+        self, forget: ArrayLike, retain: ArrayLike, epsilon: ArrayLike
+    ) -> Any:
+        """``Delta + epsilon``, where Delta is the distance between the two means."""
+        return self.distance(forget, retain) + check_range(epsilon, "epsilon", 0)
+
+    def _geometry(self, gap: Floats) -> tuple[Floats, Whitening]:
+        covariance = self._covariance(len(gap), None)
+        covariance = np.ones(len(gap)) if covariance is None else covariance
+        return covariance, known_whitening(covariance, gap)
+
+    def _estimate(self, observed: Observed, delta: float) -> ShiftEstimate:
+        sizes = np.array([len(rows) for rows in observed.samples])
+        origin = first_row(observed.samples[-1])
+        covariance = self._covariance(len(origin), observed.columns)
+        offsets = np.array([mean_offset(rows, origin) for rows in observed.samples])
+        samples = list(zip(observed.samples, origin + offsets, strict=True))
+        spread, freedom, stretch = np.ptp(offsets, axis=0), None, 0.0
+        if covariance is None:
+            # Half of delta goes to the two sides of the covariance's error.
+            delta, freedom = delta / 2, int(sizes.sum()) - len(sizes)
+            whitening, stretch = _estimated_whitening(samples, spread, freedom, delta / 2)
+        else:
+            whitening = known_whitening(covariance, spread)
+        return ShiftEstimate(
+            origin,
+            offsets,
+            self._assumptions(),
+            gaussian_misfits(observed, origin + offsets, whitening, freedom),
+            gaussian_mean(sizes, whitening.rank, delta / len(sizes)),
+            STANDARD_NORMAL,
+            whitening,
+            stretch,
+        )
 
 
-def covariance_error(dimension: int, freedom: int, failure: float) -> float:
-    """Davidson and Szarek's ``t``.
-
-    Distances under the true covariance are at most ``1 + t`` times those under the
-    estimate, and at least ``1 - t`` times; each fails with probability ``failure``.
-    """
-    return (math.sqrt(dimension) + math.sqrt(-2 * math.log(failure))) / math.sqrt(freedom)
-
-
-class Gaussian(BaseEstimator):
+class Gaussian(GaussianShifts):
     """Gaussian laws that differ only in their mean.
 
     Distances are Mahalanobis distances under the common covariance.
@@ -50,118 +119,80 @@ class Gaussian(BaseEstimator):
     ----------
     covariance : float, array of shape (d,) or (d, d), or None, default=None
         The known covariance: one variance for every feature, a variance for each, or
-        a matrix. It must not have been estimated from the rows. With None it is
-        estimated, and the certificate allows for the error. The labels of a pandas
-        Series or DataFrame are matched to the columns of a frame.
+        a matrix. It must not have been estimated from the rows. With None, a
+        certificate estimates it and allows for the error, and the methods here take
+        it to be the identity. The labels of a pandas Series or DataFrame are matched
+        to the columns of a frame.
 
     Examples
     --------
-    >>> import numpy as np
-    >>> from skunlearn import DistributionalUnlearner
     >>> from skunlearn.families import Gaussian
-    >>> rng = np.random.default_rng(0)
-    >>> forget, retain = rng.normal(3, 1, 1000), rng.normal(0, 1, 1000)
-    >>> u = DistributionalUnlearner(0.8, family=Gaussian(1.0)).fit(forget, retain)
-    >>> u.certify_.alpha > 2.5, u.certify_.epsilon < 0.4
-    (True, True)
+    >>> Gaussian().feasible_region(forget=0, retain=0.5, alpha=1, epsilon=2)
+    Region([-1.5, -1] + [1, 2.5])
     """
 
     def __init__(self, covariance: Any = None) -> None:
         self.covariance = covariance
 
-    def _estimate(
-        self,
-        forget: Rows,
-        retain: Rows,
-        delta: float,
-        names: list[Hashable] | None,
-        rng: np.random.Generator,
-    ) -> GaussianEstimate:
-        """Locate both laws from rows that the features were not fitted to."""
-        origin = first_row(retain)
-        offsets = mean_offset(forget, origin), mean_offset(retain, origin)
-        samples = [(forget, origin + offsets[0]), (retain, origin + offsets[1])]
-        gap = offsets[0] - offsets[1]
-        freedom = None
-        if self.covariance is None:
-            failure, freedom = delta / 4, len(forget) + len(retain) - 2
-            whitening, stretch = _estimated_whitening(samples, gap, freedom, failure)
-            covariance = "one common covariance, estimated with allowance for its error"
-        else:
-            failure, stretch = delta / 2, 0.0
-            whitening = known_whitening(self._known(len(origin), names), gap)
-            covariance = f"the known common covariance ({self._describe_known()})"
-        return GaussianEstimate(
-            origin,
-            *offsets,
-            mean_radius(len(forget), whitening.rank, failure),
-            mean_radius(len(retain), whitening.rank, failure),
-            whitening,
-            stretch,
-            f"Both sets are Gaussian, with {covariance}.",
-            gaussian_misfits(samples, whitening, gap, freedom, rng),
-        )
-
-    def _known(self, n_features: int, names: list[Hashable] | None) -> Floats:
+    def _covariance(self, n_features: int, columns: list[Hashable] | None) -> Floats | None:
         covariance = self.covariance
-        if isinstance(covariance, pd.Series | pd.DataFrame) and names is not None:
-            frame = pd.DataFrame(covariance)
-            frame = match_columns(frame.T, "covariance", names, "the data").T
+        if covariance is None:
+            return None
+        if isinstance(covariance, pd.Series | pd.DataFrame) and columns is not None:
+            frame = match_columns(
+                pd.DataFrame(covariance).T, "covariance", columns, "the data"
+            ).T
             if covariance.ndim == 2:
-                frame = match_columns(frame, "covariance", names, "the data")
+                frame = match_columns(frame, "covariance", columns, "the data")
             covariance = frame.to_numpy().reshape(covariance.shape)
-        covariance = np.asarray(covariance)
-        shapes = [(), (n_features,), (n_features, n_features)]
-        if covariance.dtype.kind not in "iuf" or covariance.shape not in shapes:
-            raise ValueError(
-                f"covariance must be None, a variance, {n_features} variances or a "
-                f"{n_features} x {n_features} matrix, as there are {n_features} "
-                f"features; got dtype {covariance.dtype} and shape {covariance.shape}."
-            )
-        covariance = covariance.astype(np.float64)
-        variances = np.diag(covariance) if covariance.ndim == 2 else covariance
-        if not np.isfinite(covariance).all() or variances.min() < 0 or not variances.any():
-            raise ValueError(
-                "covariance must be finite, with no negative variance and at least one "
-                "that is positive."
-            )
-        if covariance.ndim < 2:
-            return np.broadcast_to(covariance, n_features)
+        return check_covariance(covariance, "covariance", n_features)
+
+    def _assumptions(self) -> tuple[str, ...]:
+        if self.covariance is None:
+            known = "one common covariance, estimated with allowance for its error"
+        elif np.ndim(self.covariance) == 0:
+            known = f"independent features of the known variance {self.covariance:g}"
+        else:
+            kind = "diagonal" if np.ndim(self.covariance) == 1 else "full"
+            known = f"a known common covariance (a given {kind} matrix)"
+        return (f"Each set is Gaussian, with {known}.",)
+
+
+def check_covariance(covariance: Any, name: str, n_features: int) -> Floats:
+    """A variance for each feature, or a symmetric matrix."""
+    covariance = np.asarray(covariance)
+    shapes = [(), (n_features,), (n_features, n_features)]
+    if covariance.dtype.kind not in "iuf" or covariance.shape not in shapes:
+        raise ValueError(
+            f"{name} must be a variance, {n_features} variances or a {n_features} x "
+            f"{n_features} matrix, as there are {n_features} features; got dtype "
+            f"{covariance.dtype} and shape {covariance.shape}."
+        )
+    if covariance.ndim == 2:
         check_covariance_size(n_features, "A Gaussian with a covariance matrix")
-        scale = np.sqrt(np.outer(variances, variances))
-        if np.any(np.abs(covariance - covariance.T) > 1e-6 * scale):
-            raise ValueError("covariance must be a symmetric matrix.")
-        return covariance
+    covariance = covariance.astype(np.float64)
+    variances = np.diag(covariance) if covariance.ndim == 2 else covariance
+    if not np.isfinite(covariance).all() or variances.min() < 0 or not variances.any():
+        raise ValueError(
+            f"{name} must be finite, with no negative variance and at least one that is "
+            "positive."
+        )
+    if covariance.ndim < 2:
+        return np.broadcast_to(covariance, n_features)
+    scale = np.sqrt(np.outer(variances, variances))
+    if np.any(np.abs(covariance - covariance.T) > 1e-6 * scale):
+        raise ValueError(f"{name} must be a symmetric matrix.")
+    return covariance
 
-    def _describe_known(self) -> str:
-        covariance = np.asarray(self.covariance)
-        if covariance.ndim == 0:
-            return f"variance {covariance:g} for each feature, independently"
-        kind = "diagonal" if covariance.ndim == 1 else "full"
-        return f"a given {kind} matrix of size {len(covariance)}"
 
-
-@dataclass(frozen=True)
-class GaussianEstimate:
-    """Confidence balls for the two means, which are held relative to ``origin``."""
-
-    origin: Floats
-    forget_mean: Floats
-    retain_mean: Floats
-    forget_radius: float
-    retain_radius: float
-    whitening: Whitening
-    stretch: float
-    assumption: str
-    misfits: tuple[str, ...]
-
-    def curves(self, centre: Floats) -> tuple[GaussianCurve, GaussianCurve]:
-        """Removal and preservation, for the member centred at ``origin + centre``."""
-        to_forget = float(self.whitening.norm(centre - self.forget_mean))
-        to_retain = float(self.whitening.norm(centre - self.retain_mean))
-        alpha = max(0.0, (1 - self.stretch) * to_forget - self.forget_radius)
-        epsilon = (1 + self.stretch) * to_retain + self.retain_radius
-        return gaussian(alpha), gaussian(epsilon)
+def _difference(a: ArrayLike, b: ArrayLike) -> Floats:
+    first, second = (np.atleast_1d(check_range(m, "A mean", -np.inf)) for m in (a, b))
+    if first.shape != second.shape or first.ndim != 1:
+        raise ValueError(
+            f"Means must be vectors of one length; got shapes {first.shape} and "
+            f"{second.shape}. For several populations on the line, give a level for each."
+        )
+    return first - second
 
 
 def _estimated_whitening(
@@ -176,10 +207,10 @@ def _estimated_whitening(
             return whitening, stretch
     # A rank as large as the rows allow says nothing about the true one.
     rank = len(gap) if rank >= freedom else rank
-    needed = math.floor(covariance_error(rank, 1, failure) ** 2) + 3
+    needed = math.floor(covariance_error(rank, 1, failure) ** 2) + 1 + len(samples)
     raise ValueError(
         f"Gaussian() has too few rows to estimate a covariance in {rank} dimensions: "
-        f"{freedom + 2}, where it needs {needed} and serves well from many times that. "
-        "Reduce the dimension with an embedder such as PCA or TruncatedSVD, give a "
-        "known covariance, or use family=None."
+        f"{freedom + len(samples)}, where it needs {needed} and serves well from many "
+        "times that. Reduce the dimension with an embedder such as PCA or TruncatedSVD, "
+        "give a known covariance, or use family=None."
     )

@@ -7,13 +7,16 @@ sample size. Passing is no proof of the assumption.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
 from .._blocks import Rows
 from .._moments import Whitening
-from .._typing import Floats
+from .._typing import Floats, Positions
+from ..tradeoff._noise import Noise
+from ._family import Observed
 
 _MAX_ROWS = 5_000
 _MIN_ROWS = 20
@@ -21,27 +24,71 @@ _STANDARD_ERRORS = 5
 
 
 def gaussian_misfits(
-    samples: Sequence[tuple[Rows, Floats]],
-    whitening: Whitening,
-    gap: Floats,
-    freedom: int | None,
-    rng: np.random.Generator,
+    observed: Observed, means: Floats, whitening: Whitening, freedom: int | None
 ) -> tuple[str, ...]:
-    """Check the forget and the retain sample, each given with its mean.
+    """``freedom`` is that of the covariance, if it was estimated from these rows."""
+    sides = np.split(means, [observed.n_forget_populations])
+    gap = whitening.whiten(sides[0].mean(axis=0) - sides[1].mean(axis=0))
+    direction = whitening.whiten_adjoint(gap / (np.linalg.norm(gap) or 1))
 
-    ``freedom`` is that of the covariance, if it was estimated from these rows.
-    """
-    direction = whitening.solve(gap)
-    direction /= math.sqrt(max(float(direction @ gap), 0)) or 1
+    def signs(population: int, chosen: Positions) -> Iterable[str]:
+        rows = observed.samples[population].subset(chosen).astype(np.float64)
+        return _gaussian_signs(rows, means[population], whitening, direction, freedom)
+
+    return _collect(observed, signs) if whitening.rank else ()
+
+
+def noise_misfits(
+    observed: Observed, columns: list[Floats], noise: Noise
+) -> tuple[str, ...]:
+    def signs(population: int, chosen: Positions) -> Iterable[str]:
+        values = columns[population][chosen]
+        if np.ptp(columns[population]) > noise.width * (1 + 1e-6):
+            return ["span more than the support of the noise"]
+        # No symmetric log-concave law has a greater excess kurtosis than Laplace's 3.
+        return _line_signs(values - values.mean(), noise.cdf, noise.variance, 3)
+
+    return _collect(observed, signs)
+
+
+def count_misfits(
+    observed: Observed, columns: list[Floats], law_with_mean: Callable[[float], Any]
+) -> tuple[str, ...]:
+    def signs(population: int, chosen: Positions) -> Iterable[str]:
+        counts = columns[population][chosen]
+        law = law_with_mean(counts.mean())
+        if not law.var():
+            return []
+        return _line_signs(counts, law.cdf, law.var(), max(law.stats("k"), 0))
+
+    return _collect(observed, signs)
+
+
+def _collect(
+    observed: Observed, signs: Callable[[int, Positions], Iterable[str]]
+) -> tuple[str, ...]:
+    """Apply ``signs`` to a random sample of each population that has enough rows."""
     found = []
-    for name, (rows, mean) in zip(["forget", "retain"], samples, strict=True):
-        if len(rows) < _MIN_ROWS or not whitening.rank:
-            continue
-        chosen = np.sort(rng.choice(len(rows), min(len(rows), _MAX_ROWS), replace=False))
-        sample = rows.subset(chosen).astype(np.float64)
-        signs = _gaussian_signs(sample, mean, whitening, direction, freedom)
-        found += [f"The {name} rows {sign}." for sign in signs]
+    for population, (name, rows) in enumerate(
+        zip(observed.names, observed.samples, strict=True)
+    ):
+        if len(rows) >= _MIN_ROWS:
+            chosen = observed.rng.choice(
+                len(rows), min(len(rows), _MAX_ROWS), replace=False
+            )
+            found += [f"The {name} {sign}." for sign in signs(population, np.sort(chosen))]
     return tuple(found)
+
+
+def _line_signs(
+    values: Floats, cdf: Callable[[Floats], Floats], variance: float, kurtosis: float
+) -> Iterator[str]:
+    n, spread = len(values), values.var(ddof=1) / variance
+    distinct, counts = np.unique(values, return_counts=True)
+    if _far_from_one(spread, 1.1, math.sqrt((2 + kurtosis) / n)):
+        yield f"have {spread:.3g} times the variance that the family implies"
+    elif np.abs(counts.cumsum() / n - cdf(distinct)).max() > 0.01 + 3 / math.sqrt(n):
+        yield "have another shape than the family, judged by their distribution function"
 
 
 def _gaussian_signs(

@@ -1,0 +1,141 @@
+"""The phase diagram of the levels (alpha, epsilon)."""
+
+from __future__ import annotations
+
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from .._typing import Estimator
+from .._validation import check_range
+from ..certificates import SelectionCertificate
+from ._display import FEASIBLE, FORGET, NEUTRAL, RETAIN, Axes, Display
+
+
+class FrontierDisplay(Display):
+    """Which levels a shift family allows, and which were certified.
+
+    Above the frontier ``alpha = Delta + epsilon`` no member is feasible. Below
+    ``alpha = Delta - epsilon`` every member within ``epsilon`` of the retain law is.
+
+    Parameters
+    ----------
+    Delta : float
+        The distance between the forget and the retain law.
+    point : (epsilon, alpha) or None, default=None
+        The certified levels.
+    path : DataFrame or None, default=None
+        An unlearner's ``path_``.
+    estimated : bool, default=False
+        Whether to label ``Delta`` as an estimate.
+
+    Attributes
+    ----------
+    frontier_, point_, path_ : matplotlib lines, or None where not drawn
+    """
+
+    def __init__(
+        self,
+        Delta: float,
+        *,
+        point: tuple[float, float] | None = None,
+        path: pd.DataFrame | None = None,
+        estimated: bool = False,
+    ) -> None:
+        self.Delta = Delta
+        self.point = point
+        self.path = path
+        self.estimated = estimated
+
+    @classmethod
+    def from_certificate(
+        cls,
+        certificate: SelectionCertificate,
+        *,
+        Delta: float | None = None,
+        path: pd.DataFrame | None = None,
+        ax: Axes = None,
+    ) -> Self:
+        """Draw the certified point; without the true ``Delta``, an estimate is used."""
+        geometry, alpha, epsilon = (
+            getattr(certificate, "geometry", None),
+            certificate.alpha,
+            certificate.epsilon,
+        )
+        if alpha is None or epsilon is None:
+            raise ValueError(
+                "The phase diagram needs alpha and epsilon, which only a Gaussian or "
+                "log-concave family certifies. TradeOffDisplay draws any certificate."
+            )
+        estimated = Delta is None
+        if Delta is None:
+            if geometry is None:
+                raise ValueError("A composed certificate has no estimate: pass Delta.")
+            Delta = geometry.estimated_distance
+        return cls(Delta, point=(epsilon, alpha), path=path, estimated=estimated).plot(ax)
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Estimator, *, Delta: float | None = None, ax: Axes = None
+    ) -> Self:
+        """Draw a fitted unlearner's or pipeline's point, and its path over all budgets."""
+        path = (
+            estimator.unlearner_ if hasattr(estimator, "unlearner_") else estimator
+        ).path_
+        return cls.from_certificate(estimator.certify_, Delta=Delta, path=path, ax=ax)
+
+    def _draw(self, ax: Axes) -> None:
+        Delta = float(check_range(self.Delta, "Delta", 0))
+        shown = [] if self.point is None else [check_range(self.point, "The levels", 0)[0]]
+        if self.path is not None:
+            shown += list(self.path["epsilon"][np.isfinite(self.path["epsilon"])])
+        widest = 1.2 * max([*shown, Delta / 2]) or 1.0
+        epsilon = np.unique([0, min(Delta, widest), widest])
+        frontier, whole, top = (
+            Delta + epsilon,
+            np.maximum(Delta - epsilon, 0),
+            1.1 * (Delta + widest),
+        )
+        for low, high, colour, opacity, label in [
+            (frontier, top, NEUTRAL, 0.15, "no member is feasible"),
+            (whole, frontier, FEASIBLE, 0.12, "part of the ε-ball is"),
+            (0, whole, FEASIBLE, 0.3, "the whole ε-ball is"),
+        ]:
+            ax.fill_between(
+                epsilon, low, high, color=colour, alpha=opacity, linewidth=0, label=label
+            )
+        name = f"frontier α = Δ + ε, Δ {'≈' if self.estimated else '='} {Delta:.3g}"
+        (self.frontier_,) = ax.plot(epsilon, frontier, color="black", label=name)
+        self.path_ = self.point_ = None
+        if self.path is not None:
+            (self.path_,) = ax.plot(
+                self.path["epsilon"],
+                self.path["alpha"],
+                color=RETAIN,
+                label="certified at each budget",
+            )
+            for row, text, side in [
+                (0, "none deleted", "right"),
+                (-1, "all deleted", "left"),
+            ]:
+                at = tuple(self.path[["epsilon", "alpha"]].iloc[row])
+                ax.plot(*at, ".", color=RETAIN)
+                ax.annotate(
+                    text,
+                    at,
+                    (0, -18),
+                    textcoords="offset points",
+                    ha=side,
+                    fontsize="small",
+                    color=RETAIN,
+                )
+        if self.point is not None:
+            (self.point_,) = ax.plot(*self.point, "o", color=FORGET, label="this selection")
+        ax.set(
+            xlabel="Preservation ε (smaller is better)",
+            ylabel="Removal α (larger is better)",
+            xlim=(0, widest),
+            ylim=(0, top),
+        )
+        ax.legend(loc="lower left", fontsize="small")

@@ -1,0 +1,82 @@
+"""The displays draw what they are given."""
+
+import sys
+
+import matplotlib as mpl
+import numpy as np
+import pytest
+
+from skunlearn import DistributionalUnlearner, compose
+from skunlearn.families import Gaussian, Poisson, Uniform
+from skunlearn.plot import FrontierDisplay, RegionDisplay, TradeOffDisplay
+
+
+@pytest.fixture(autouse=True)
+def pyplot():
+    mpl.use("agg")
+    import matplotlib.pyplot as plt
+
+    yield plt
+    for number in plt.get_fignums():
+        plt.figure(number).canvas.draw()
+    plt.close("all")
+
+
+def legend(display):
+    return [text.get_text() for text in display.ax_.get_legend().get_texts()]
+
+
+@pytest.mark.parametrize("family", [None, Gaussian(1)])
+def test_curves(pair, pyplot, family):
+    groups = np.where(np.arange(120) % 2, r"$\frac$", "b")
+    u = DistributionalUnlearner(family=family).fit(*pair, forget_groups=groups)
+    ax = pyplot.subplots()[1]
+    display = TradeOffDisplay.from_estimator(u, ax=ax)
+    assert display.ax_ is ax
+    curves = u.certify_.preservations + u.certify_.removals
+    for line, curve in zip(display.lines_, curves, strict=True):
+        np.testing.assert_array_equal(line.get_ydata(), curve(line.get_xdata()))
+    assert legend(display)[-1].startswith("removal, b: TV ≥")
+
+
+def test_phase_diagram(pair):
+    u = DistributionalUnlearner(family=Gaussian(1)).fit(*pair)
+    display = FrontierDisplay.from_estimator(u, Delta=2)
+    epsilon, alpha = display.frontier_.get_data()
+    np.testing.assert_allclose(alpha, 2 + epsilon)
+    assert display.point_.get_xydata().tolist() == [[u.certify_.epsilon, u.certify_.alpha]]
+    np.testing.assert_array_equal(display.path_.get_xydata(), u.path_[["epsilon", "alpha"]])
+    estimated = FrontierDisplay.from_certificate(u.certify_)
+    assert estimated.Delta == pytest.approx(
+        np.linalg.norm(pair[0].mean(0) - pair[1].mean(0))
+    )
+    assert any("≈" in text for text in legend(estimated))
+    with pytest.raises(ValueError, match="pass Delta"):
+        FrontierDisplay.from_certificate(compose(u.certify_))
+    with pytest.raises(ValueError, match="needs alpha and epsilon"):
+        FrontierDisplay.from_estimator(DistributionalUnlearner().fit(*pair))
+
+
+@pytest.mark.parametrize(
+    "region",
+    [
+        Gaussian().feasible_region(0, 0.5, 1, 2),
+        Uniform().feasible_region(0, 1, 1, 2),
+        Poisson().feasible_region(6, 2, 3.5, 0.5),
+        Gaussian([[1, 0.5], [0.5, 2]]).feasible_region([0, 0], [1, 1], 1, 1),
+        Gaussian().feasible_region([0, 0], [1, 1], 5, 1),
+    ],
+    ids=repr,
+)
+def test_regions(region):
+    display = RegionDisplay.from_region(region)
+    assert ("feasible" in legend(display)) != region.is_empty
+    assert display.ax_.get_title().endswith("empty") == region.is_empty
+
+
+def test_refusals(monkeypatch):
+    with pytest.raises(ValueError, match="one or two dimensions; got 3"):
+        RegionDisplay.from_region(Gaussian().feasible_region([0, 0, 0], [1, 1, 1], 1, 1))
+    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
+    with pytest.raises(ImportError, match=r'pip install ".\[plot\]"'):
+        FrontierDisplay(1).plot()
