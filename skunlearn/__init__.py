@@ -1,7 +1,8 @@
 """Distributional unlearning for scikit-learn, with certificates."""
 
-from . import bounds, certificates, families, metrics, plot, tradeoff
+from . import bounds, certificates, families, metrics, plot, strategies, tradeoff
 from ._pipeline import UnlearningPipeline, make_unlearning_pipeline
+from ._search import BudgetSearchCV
 from ._selection import Selection
 from ._target import Target
 from ._unlearner import DistributionalUnlearner
@@ -9,6 +10,7 @@ from ._version import __version__
 from .certificates import Certificate, FamilyMisfitWarning, compose
 
 __all__ = [
+    "BudgetSearchCV",
     "Certificate",
     "DistributionalUnlearner",
     "FamilyMisfitWarning",
@@ -23,5 +25,6 @@ __all__ = [
     "make_unlearning_pipeline",
     "metrics",
     "plot",
+    "strategies",
     "tradeoff",
 ]

@@ -111,6 +111,10 @@ class Rows:
         self.check_finite(values.data if self.is_sparse else values)
         return values
 
+    def load(self, needed_by: str) -> Matrix:
+        """A copy of all the rows in float64, checked to be finite."""
+        return self.astype(np.float64).take(np.arange(len(self)))
+
     def column(self) -> Floats:
         """The values of the only feature, in float64."""
         values = self.astype(np.float64).map(lambda block: block.values @ np.ones(1))

@@ -75,10 +75,7 @@ class SparseCentred:
         n_rows, n_features = values.shape
         filled = 2 * np.bincount(values.indices, minlength=n_features) > n_rows
         self._rest = np.where(filled, 0.0, centre)
-        if filled.any():
-            shift = sparse.csr_array((centre - self._rest)[np.newaxis])
-            values = values - shift[np.zeros(n_rows, dtype=np.intp)]
-        self._sparse = values
+        self._sparse = subtract_from_rows(values, centre - self._rest)
 
     def project(self, directions: Floats) -> Floats:
         return self._sparse @ directions - self._rest @ directions
@@ -132,3 +129,23 @@ def centre_rows(values: Matrix, centre: Floats) -> Centred:
     if sparse.issparse(values):
         return SparseCentred(values, centre)
     return DenseCentred(values, centre)
+
+
+def column_moments(values: Matrix) -> tuple[Centred, Floats, Floats]:
+    """The rows minus the first of them, and the columns' means and variances.
+
+    Measured from one of the rows, a constant column has exactly no variance.
+    """
+    n_rows, first = values.shape[0], np.ones(1) @ values[:1]
+    rows = centre_rows(values, first)
+    offset = rows.combine(np.full(n_rows, 1 / n_rows)).astype(np.float64)
+    return rows, first + offset, np.maximum(rows.column_squares() / n_rows - offset**2, 0)
+
+
+def subtract_from_rows(values: Matrix, shift: Floats) -> Matrix:
+    """``values - shift``; if sparse, it fills only the columns that are shifted."""
+    if not sparse.issparse(values):
+        return values - shift
+    if not shift.any():
+        return values
+    return values - sparse.csr_array(shift[np.newaxis])[np.zeros(values.shape[0], np.intp)]

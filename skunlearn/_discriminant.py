@@ -1,12 +1,12 @@
-"""A cheap linear score for forget against retain, whatever the features' units."""
+"""Scores for forget against retain."""
 
 from __future__ import annotations
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
-from ._centred import centre_rows
-from ._typing import Floats, Matrix
+from ._centred import column_moments
+from ._typing import Estimator, Floats, Matrix
 
 _STEPS = 6
 
@@ -19,11 +19,7 @@ def discriminant(values: Matrix, is_forget: Floats) -> Floats:
     """
     n_rows = values.shape[0]
     share = np.full(n_rows, 1 / n_rows)
-    # Measured from one of the rows, a constant column has exactly no spread.
-    origin = np.ones(1) @ values[:1]
-    rows = centre_rows(values, origin)
-    mean = rows.combine(share).astype(np.float64)
-    variance = rows.column_squares() / n_rows - mean**2
+    rows, _, variance = column_moments(values)
     varies = variance > 0
     unit = np.where(varies, 1 / np.sqrt(np.where(varies, variance, 1)), 0)
     # Noise in the sample correlations grows with the columns per row.
@@ -38,3 +34,17 @@ def discriminant(values: Matrix, is_forget: Floats) -> Floats:
     operator = LinearOperator((len(unit), len(unit)), multiply, dtype=np.float64)
     direction, _ = cg(operator, correlate(is_forget), rtol=0.01, maxiter=_STEPS)
     return (unit * direction).astype(values.dtype)
+
+
+def classifier_scores(classifier: Estimator, values: Matrix) -> Floats:
+    """A fitted binary classifier's finest response, which is high for class 1."""
+    if hasattr(classifier, "decision_function"):
+        scores = classifier.decision_function(values)
+    elif hasattr(classifier, "predict_proba"):
+        scores = classifier.predict_proba(values)[:, 1]
+    else:
+        scores = classifier.predict(values)
+    scores = np.asarray(scores, dtype=np.float64).ravel()
+    if np.isnan(scores).any():
+        raise ValueError(f"{classifier!r} scored a row as NaN.")
+    return np.clip(scores, -1e300, 1e300)

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
-from sklearn.base import is_classifier, is_regressor
 
 from ._tables import column_names
-from ._typing import Estimator, Mask, Table
-from ._validation import check_aligned, check_mask, check_not_empty, check_per_row
+from ._typing import Mask, Table
+from ._validation import check_aligned, check_mask, check_per_row
 
 ForgetRule: TypeAlias = str | Callable[[Table], Table] | None
 
@@ -27,6 +26,7 @@ class FlaggedTable:
     groups: Table
     groups_name: str
     ids: Table
+    task: str | None = None
 
     def __post_init__(self) -> None:
         if self.flagged.all() or not self.flagged.any():
@@ -39,15 +39,6 @@ class FlaggedTable:
         if self.groups is not None:
             self.groups = check_aligned(self.groups, self.groups_name, self.X, "X")
         self.forget_positions = np.flatnonzero(self.flagged)
-
-
-def check_training_table(X: Table, y: Table, model: Estimator) -> tuple[Table, Table]:
-    X = check_not_empty(X, "X")
-    if y is not None:
-        return X, check_per_row(y, "y", X, "X")
-    if is_classifier(model) or is_regressor(model):
-        raise ValueError("The model requires y to be passed, but the target y is None.")
-    return X, None
 
 
 def flag_rows(X: Table, forget_mask: Table, rule: ForgetRule) -> Mask:

@@ -122,7 +122,10 @@ def check_covariance_size(n_features: int, needed_by: str) -> None:
 
 def ridge_whitening(covariance: Floats, ridge: float) -> Whitening:
     """Whiten after adding ``ridge`` times each variance, so that none is zero."""
-    spread = _nonzero(np.sqrt(np.maximum(np.diag(covariance), 0)))
+    spread = np.sqrt(np.maximum(np.diag(covariance), 0))
+    spread = np.where(
+        spread > 0, spread, np.median(spread[spread > 0]) if spread.any() else 1
+    )
     correlation = covariance / spread / spread[:, np.newaxis]
     correlation[np.diag_indices_from(correlation)] += ridge
     factor = linalg.cholesky(correlation, overwrite_a=True, check_finite=False)

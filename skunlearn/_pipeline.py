@@ -9,14 +9,15 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils import Bunch, Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from ._flags import FlaggedTable, ForgetRule, check_training_table, flag_rows
+from ._copies import without_learning
+from ._flags import FlaggedTable, ForgetRule, flag_rows
 from ._selection import separate_ids
 from ._steps import (
     Steps,
@@ -29,9 +30,11 @@ from ._steps import (
     params_for,
     stock_pipeline,
 )
-from ._tables import count_rows, take_per_row, take_rows
-from ._typing import Estimator, Table
-from ._vanished import sole_class_output, widen
+from ._tables import take_per_row, take_rows
+from ._typing import Estimator, Mask, Table
+from ._unlearner import DistributionalUnlearner
+from ._validation import check_not_empty
+from ._vanished import classes_if_any_vanish, sole_class_output, widen
 from .certificates import SelectionCertificate
 
 _ROUTED_METHODS = (
@@ -159,39 +162,64 @@ class UnlearningPipeline(BaseEstimator):
         -------
         self : UnlearningPipeline
         """
-        unlearner = clone(self.steps[find_unlearner(self.steps)][1])
-        pipeline = clone(stock_pipeline(self.steps))
-        X, y = check_training_table(X, y, pipeline)
-        flagged = flag_rows(X, forget_mask, self.forget)
-        params = address_weights(pipeline, params)
+        unlearner, table, params = self._prepare(X, y, forget_mask, populations, params)
         embedder = embedder_for(self.steps)
-        table = FlaggedTable(
-            X, X, y, flagged, populations, "populations", separate_ids(X, None)[1]
-        )
         selection = unlearner._select(table, embedder, params_for(embedder, params))
+        self._fit_kept(table, selection.keep_mask, params, unlearner)
+        self.selection_ = selection
+        return self
 
-        kept = np.flatnonzero(selection.keep_mask)
-        params = take_per_row(params, count_rows(X), kept)
-        X_kept, y_kept = take_rows(X, kept), take_rows(y, kept)
-        all_classes = _classes_if_any_vanish(pipeline, y, y_kept)
-        if all_classes is not None and len(np.unique(y_kept)) == 1:
-            pipeline = fit_sole_class(pipeline, X_kept, y_kept, params)
+    def _prepare(
+        self,
+        X: Table,
+        y: Table,
+        forget_mask: Table,
+        populations: Table,
+        params: dict[str, Any],
+    ) -> tuple[DistributionalUnlearner, FlaggedTable, dict[str, Any]]:
+        """A copy of the unlearner, and the checked arguments of ``fit``."""
+        unlearner = clone(self.steps[find_unlearner(self.steps)][1])
+        pipeline = stock_pipeline(self.steps)
+        X = check_not_empty(X, "X")
+        task = (
+            "classification"
+            if is_classifier(pipeline)
+            else "regression"
+            if is_regressor(pipeline)
+            else None
+        )
+        if task is not None and y is None:
+            raise ValueError("The model requires y to be passed, but the target y is None.")
+        flagged, ids = flag_rows(X, forget_mask, self.forget), separate_ids(X, None)[1]
+        table = FlaggedTable(X, X, y, flagged, populations, "populations", ids, task)
+        return unlearner, table, address_weights(pipeline, params)
+
+    def _fit_kept(
+        self,
+        table: FlaggedTable,
+        keep_mask: Mask,
+        params: dict[str, Any],
+        unlearner: DistributionalUnlearner,
+    ) -> Self:
+        """Fit the other steps on the rows that stay."""
+        pipeline, kept = clone(stock_pipeline(self.steps)), np.flatnonzero(keep_mask)
+        params = take_per_row(params, len(keep_mask), kept)
+        X, y = take_rows(table.X, kept), take_rows(table.y, kept)
+        all_classes = (
+            classes_if_any_vanish(table.y, y) if table.task == "classification" else None
+        )
+        if all_classes is not None and len(np.unique(y)) == 1:
+            pipeline = fit_sole_class(pipeline, X, y, params)
         else:
-            pipeline.fit(X_kept, y_kept, **params)
+            pipeline.fit(X, y, **params)
 
-        self.pipeline_, self.unlearner_, self.selection_ = (
+        self.pipeline_, self.unlearner_, self._all_classes = (
             pipeline,
             unlearner,
-            selection,
+            all_classes,
         )
-        self._all_classes = all_classes
-        at = find_unlearner(self.steps)
-        others = pipeline.steps[: len(self.steps) - 1]
-        self._fitted_steps = [
-            *others[:at],
-            (self.steps[at][0], unlearner),
-            *others[at:],
-        ]
+        at, others = find_unlearner(self.steps), pipeline.steps[: len(self.steps) - 1]
+        self._fitted_steps = [*others[:at], (self.steps[at][0], unlearner), *others[at:]]
         return self
 
     @available_if(_steps_have("predict"))
@@ -310,11 +338,7 @@ class UnlearningPipeline(BaseEstimator):
         return hasattr(self, "pipeline_")
 
     def __getstate__(self) -> dict[str, Any]:
-        state = dict(super().__getstate__())
-        if "pipeline_" in state:
-            # The user may have handed us steps already fitted to the removed rows.
-            state["steps"] = clone(self.steps, safe=False)
-        return state
+        return without_learning(super().__getstate__(), "pipeline_", ["steps"])
 
     def _sk_visual_block_(self) -> SimpleNamespace:
         """The hook by which scikit-learn's HTML diagram lays out a composite."""
@@ -348,13 +372,6 @@ class UnlearningPipeline(BaseEstimator):
         else:
             output = getattr(pipeline, method)(X, **params)
         return widen(output, method, pipeline.classes_, self._all_classes)
-
-
-def _classes_if_any_vanish(pipeline: Pipeline, y: Table, y_kept: Table) -> NDArray | None:
-    if y is None or not is_classifier(pipeline) or np.shape(y)[1:] not in [(), (1,)]:
-        return None
-    classes = np.unique(y)
-    return classes if len(np.unique(y_kept)) < len(classes) else None
 
 
 def make_unlearning_pipeline(

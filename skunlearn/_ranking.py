@@ -74,3 +74,23 @@ class Ranking:
         lengths = np.diff(budgets, prepend=0, append=len(self))
         stages[self.order] = np.repeat(np.arange(len(lengths), dtype=np.uint16), lengths)
         return stages
+
+    def top(self, count: int) -> Positions:
+        """The first ``count`` of ``order``, without sorting the others."""
+        if self._keys is None:
+            return self.order[:count]
+        chosen = np.flatnonzero(self.first(count))
+        return chosen[np.argsort(self._keys[chosen], kind="stable")]
+
+
+def scores_for(order: Positions) -> Floats:
+    """Scores that rank the rows in this order."""
+    scores = np.empty(len(order))
+    scores[order] = np.arange(len(order), 0, -1)
+    return scores
+
+
+def batch_sizes(n_rows: int, n_batches: int) -> list[int]:
+    """Nearly equal sizes, none of them zero, that add up to ``n_rows``."""
+    n_batches = min(n_batches, n_rows)
+    return np.diff(np.arange(n_batches + 1) * n_rows // n_batches).tolist()

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from ._blocks import Rows
-from ._embedder import embed_all, embed_held_out, is_stateless
+from ._copies import embed_all, embed_held_out, is_stateless
 from ._fingerprint import RowsFingerprint, TableFingerprint
 from ._flags import FlaggedTable
 from ._groups import Grouping
@@ -47,6 +47,8 @@ class Samples:
 
     #: Whether features are fitted to the rows, so that a certificate must hold some out.
     learns_features = False
+    #: "classification" or "regression", if a pipeline knows what the labels are for.
+    task: str | None = None
     forget_groups: Grouping
     retain_groups: Grouping
 
@@ -178,6 +180,7 @@ def samples_from_table(
     else:
         params = take_per_row(params, len(order), order)
         samples = EmbeddedSamples(take_rows(X, order), len(forget), y, embedder, params)
+    samples.task = table.task
     groups = take_rows(table.groups, forget), take_rows(table.groups, retain)
     return samples.grouped(*groups, (table.groups_name,) * 2)
 

@@ -10,7 +10,8 @@ from functools import cache
 
 from threadpoolctl import ThreadpoolController
 
-_borrowed = threading.Lock()
+_borrowed = threading.RLock()
+_lent: list[int] = []
 
 
 @cache
@@ -30,9 +31,15 @@ def serial_blas() -> Iterator[int]:
         yield 1
         return
     try:
-        n_threads = max((lib["num_threads"] for lib in _blas().info()), default=1)
-        with _blas().limit(limits=1):
-            yield n_threads
+        if _lent:
+            yield _lent[0]
+            return
+        _lent.append(max((lib["num_threads"] for lib in _blas().info()), default=1))
+        try:
+            with _blas().limit(limits=1):
+                yield _lent[0]
+        finally:
+            _lent.clear()
     finally:
         _borrowed.release()
 

@@ -7,12 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
-from ._embedder import seeded_copy
+from ._copies import seeded_copy, without_learning
 from ._fingerprint import RowOrder
 from ._flags import FlaggedTable
 from ._path import Path
@@ -35,7 +35,10 @@ from .certificates import FamilyMisfitWarning
 from .certificates._issue import gather_evidence, issue
 from .certificates._record import digest_ids
 from .families import Family
-from .strategies import METRICS, STRATEGIES, Problem
+from .strategies import Random, Strategy
+from .strategies._metrics import METRICS
+from .strategies._problem import Problem
+from .strategies._registry import resolve
 
 
 class DistributionalUnlearner(BaseEstimator):
@@ -50,10 +53,11 @@ class DistributionalUnlearner(BaseEstimator):
         How many forget rows to delete: an int is a count, and a float a share of the
         forget rows, rounded down. A :class:`Target` takes the smallest budget that
         certifies it. Retain rows are never deleted.
-    strategy : {"selective", "random"}, default="selective"
-        "selective" deletes the rows farthest from the retain mean first. A strategy
-        gives one ranking, with ties broken by position, so a larger budget deletes
-        a superset of a smaller one.
+    strategy : str or strategy object, default="selective"
+        "random", "selective" (farthest from the retain mean), "likelihood_ratio",
+        "matching", "influence", or an object; see :mod:`skunlearn.strategies`. A
+        strategy gives one ranking, with ties broken by position, so a larger budget
+        deletes a superset of a smaller one.
     metric : {"euclidean", "mahalanobis", "cosine"}, default="euclidean"
         The strategy's distance. "mahalanobis" uses the retain rows' covariance.
     family : family from :mod:`skunlearn.families` or None, default=None
@@ -72,6 +76,8 @@ class DistributionalUnlearner(BaseEstimator):
         Seeds the "random" strategy, the certificate's split of the rows, and the
         copies of the embedder and witness. With None, "random" draws a new seed and
         other strategies use 0, so the same input gives the same certificate.
+    verbose : bool, default=False
+        Whether slow strategies show a progress bar. It needs the "progress" extra.
 
     Attributes
     ----------
@@ -111,13 +117,14 @@ class DistributionalUnlearner(BaseEstimator):
         self,
         n_r: int | float | Target = 0.5,
         *,
-        strategy: str = "selective",
+        strategy: str | Strategy = "selective",
         metric: str = "euclidean",
         family: Family | None = None,
         delta: float = 0.05,
         embedder: Estimator = None,
         witness: Estimator = None,
         random_state: int | np.random.RandomState | None = None,
+        verbose: bool = False,
     ) -> None:
         self.n_r = n_r
         self.strategy = strategy
@@ -127,6 +134,7 @@ class DistributionalUnlearner(BaseEstimator):
         self.embedder = embedder
         self.witness = witness
         self.random_state = random_state
+        self.verbose = verbose
 
     def fit(
         self,
@@ -146,8 +154,8 @@ class DistributionalUnlearner(BaseEstimator):
             A sample of the domain to forget and one of the domain to keep. Two 1-D
             numeric inputs are one feature each. Columns of frames are matched by name.
         y_forget, y_retain : array-like or None, default=None
-            The rows' labels, for a supervised embedder. Without them it learns to
-            tell forget from retain.
+            The rows' labels, for the "influence" strategy and a supervised embedder.
+            Without them both learn to tell forget from retain.
         forget_groups, retain_groups : array-like or None, default=None
             Each row's population. The certificate then has one guarantee for each
             population, and they all hold together. The ranking does not change.
@@ -213,7 +221,7 @@ class DistributionalUnlearner(BaseEstimator):
         X : array-like, sparse matrix or frame
             All rows, forget and retain.
         y : array-like or None, default=None
-            The rows' labels, for a supervised embedder.
+            The rows' labels, for the "influence" strategy and a supervised embedder.
         forget_mask : array-like of bool, shape (n_rows,)
             True for the rows of the domain to forget. A pandas Series must have the
             index of ``X``.
@@ -268,16 +276,12 @@ class DistributionalUnlearner(BaseEstimator):
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        state = dict(super().__getstate__())
-        if "certify_" in state:
-            # The user may have handed us estimators already fitted to the removed rows.
-            for name in ("embedder", "witness"):
-                state[name] = clone(state[name], safe=False)
-        return state
+        names = ["embedder", "witness", "strategy"]
+        return without_learning(super().__getstate__(), "certify_", names)
 
     def _check_params(self) -> int:
         """Check all but the budget, and settle the seed."""
-        check_option(self.strategy, "strategy", STRATEGIES)
+        draws = isinstance(resolve(self.strategy), Random)
         check_option(self.metric, "metric", METRICS)
         check_probability(self.delta, "delta")
         if self.family is not None and not isinstance(self.family, Family):
@@ -291,7 +295,7 @@ class DistributionalUnlearner(BaseEstimator):
         _check_estimator(self.witness, "witness", "predict")
 
         state = self.random_state
-        if state is None and self.strategy != "random":
+        if state is None and not draws:
             return 0
         if state is None or isinstance(state, np.random.RandomState):
             return int(check_random_state(state).randint(2**31 - 1))
@@ -317,10 +321,17 @@ class DistributionalUnlearner(BaseEstimator):
         keep_mask[positions[self.removed_forget_indices_]] = False
         return Selection(keep_mask, removed_ids, self.certify_, row_order)
 
+    def _rank_table(
+        self, table: FlaggedTable, embedder: Estimator, embedder_params: dict[str, Any]
+    ) -> Positions:
+        """The positions in the table that ``_select`` would delete first, uncertified."""
+        seed = self._check_params()
+        samples = samples_from_table(table, _seeded(embedder, seed), embedder_params)
+        return table.forget_positions[self._rank(samples, seed).order]
+
     def _rank(self, samples: Samples, seed: int) -> Ranking:
-        # A stream of its own: the certificate's split must not depend on the strategy.
-        problem = Problem(samples, self.metric, np.random.default_rng([seed, 1]))
-        return Ranking(STRATEGIES[self.strategy](problem))
+        problem = Problem(samples, self.metric, seed, self.verbose)
+        return Ranking(resolve(self.strategy)._scores(problem))
 
     def _fit(self, samples: Samples, seed: int, name_rows: Any = np.asarray) -> Any:
         """Set every fitted attribute, or none; return the ids of the removed rows."""
@@ -343,7 +354,7 @@ class DistributionalUnlearner(BaseEstimator):
             self.family,
             fixed_budget=target is None,
             delta=float(self.delta),
-            strategy=self.strategy,
+            strategy=resolve(self.strategy)._describe(),
             metric=self.metric,
             seed=seed,
             removed_digest=digest_ids(removed_ids),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from ._typing import Floats
+from ._typing import Floats, Table
 
 # Below any real decision value, yet finite in sums: ranking metrics refuse infinity.
 _LOWEST_DECISION = float(np.finfo(np.float32).min)
@@ -15,6 +15,14 @@ _FILL = {
     "predict_log_proba": -np.inf,
     "decision_function": _LOWEST_DECISION,
 }
+
+
+def classes_if_any_vanish(y: Table, y_kept: Table) -> NDArray | None:
+    """All the classes of a single output, if the kept rows lack some."""
+    if np.shape(y)[1:] not in [(), (1,)]:
+        return None
+    classes = np.unique(y)
+    return classes if len(np.unique(y_kept)) < len(classes) else None
 
 
 def widen(output: Floats, method: str, remaining: NDArray, classes: NDArray) -> Floats:

@@ -12,7 +12,9 @@ from sklearn.metrics import check_scoring, get_scorer
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import UNUSED
 
+from ._cv_results import split_scores
 from ._flags import flag_rows
+from ._goal import forget_goal
 from ._pipeline import UnlearningPipeline
 from ._steps import routing_enabled
 from ._tables import as_table, take_rows
@@ -74,6 +76,16 @@ class UnlearningScorer(BaseEstimator):
         X, y = as_table(X, "X"), None if y is None else as_table(y, "y")
         model, front = _unwrap(estimator)
         flagged = self._flag(model, front, X, y, forget_mask)
+        n_removed = 0 if model is None else model.certify_.n_removed
+        return self._by_domain(estimator, X, y, flagged, sample_weight) | {
+            "n_removed": n_removed
+        }
+
+    __call__ = score
+
+    def _by_domain(
+        self, estimator: Estimator, X: Table, y: Table, flagged: Mask, sample_weight: Table
+    ) -> dict[str, float]:
         scorer = self._scorer(estimator)
 
         def on(domain: Mask) -> float:
@@ -85,10 +97,7 @@ class UnlearningScorer(BaseEstimator):
                 weights["sample_weight"] = np.asarray(sample_weight)[rows]
             return scorer(estimator, take_rows(X, rows), take_rows(y, rows), **weights)
 
-        n_removed = 0 if model is None else model.certify_.n_removed
-        return {"retain": on(~flagged), "forget": on(flagged), "n_removed": n_removed}
-
-    __call__ = score
+        return {"retain": on(~flagged), "forget": on(flagged)}
 
     def _flag(
         self,
@@ -145,6 +154,10 @@ def _unwrap(estimator: Estimator) -> tuple[UnlearningPipeline | None, list[Pipel
     return estimator, front
 
 
+class UnreachedError(ValueError):
+    """No candidate of a search forgets enough."""
+
+
 def smallest_budget(
     max_forget_ratio: float = 0.5, *, max_retain_drop: float | None = None
 ) -> SmallestBudget:
@@ -189,7 +202,8 @@ class SmallestBudget:
         if "mean_test_n_removed" not in cv_results:
             raise ValueError("smallest_budget needs scoring=unlearning_scorer(...).")
         removed, forget, retain = (
-            _mean_score(cv_results, name) for name in ("n_removed", "forget", "retain")
+            split_scores(cv_results, name).mean(axis=0)
+            for name in ("n_removed", "forget", "retain")
         )
         usable = np.isfinite(removed + forget + retain)
         if not usable.any():
@@ -199,15 +213,14 @@ class SmallestBudget:
             )
         base = _baselines(cv_results["params"], usable, removed, retain)
         ratio = self.max_forget_ratio
-        with np.errstate(divide="ignore", invalid="ignore"):
-            goal = np.where(forget[base] >= 0, forget[base] * ratio, forget[base] / ratio)
+        goal = forget_goal(forget[base], ratio)
         drop = retain[base] - retain
         allowed = usable & (drop <= (self._allowed_drop() + 1e-12))
         reached = np.flatnonzero(allowed & (forget <= goal + 1e-12 * np.abs(goal)))
         if len(reached):
             return int(min(reached, key=lambda i: (removed[i], -retain[i])))
         best = min(np.flatnonzero(allowed), key=lambda i: forget[i])
-        raise ValueError(
+        raise UnreachedError(
             f"No candidate reaches max_forget_ratio={ratio} within max_retain_drop="
             f"{self.max_retain_drop}. The closest, {cv_results['params'][best]}, takes "
             f"the forget score from {forget[base[best]]:.4g} to {forget[best]:.4g}. Add "
@@ -216,17 +229,6 @@ class SmallestBudget:
 
     def _allowed_drop(self) -> float:
         return np.inf if self.max_retain_drop is None else self.max_retain_drop
-
-
-def _mean_score(cv_results: Mapping[str, Any], name: str) -> Floats:
-    """The mean over the splits, apart from those whose test set lacks the domain."""
-    splits = [
-        np.asarray(scores, dtype=np.float64)
-        for key, scores in cv_results.items()
-        if key.startswith("split") and key.endswith(f"_test_{name}")
-    ]
-    scored = [scores for scores in splits if not np.isnan(scores).all()]
-    return np.mean(scored or [cv_results[f"mean_test_{name}"]], axis=0)
 
 
 def _baselines(

@@ -4,8 +4,23 @@ import itertools
 from dataclasses import dataclass
 
 import numpy as np
+import pytest
 from scipy import stats
 from scipy.spatial import ConvexHull
+
+from skunlearn.strategies import Influence, Matching
+
+# Few steps keep thousands of fits quick, and coverage does not depend on them.
+STRATEGIES = [
+    pytest.param(strategy, id=str(strategy).split("(")[0].lower())
+    for strategy in [
+        "random",
+        "selective",
+        "likelihood_ratio",
+        Matching(n_steps=5),
+        Influence(n_steps=3, n_starts=1),
+    ]
+]
 
 
 def allowed_failures(trials, delta):

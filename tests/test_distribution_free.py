@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy import sparse, stats
-from simulation import allowed_failures, beats_the_witness, shifted_pair
+from simulation import STRATEGIES, allowed_failures, beats_the_witness, shifted_pair
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression
@@ -11,7 +11,6 @@ from sklearn.linear_model import LogisticRegression
 from skunlearn import DistributionalUnlearner, _blocks, _samples
 from skunlearn.certificates import _distribution_free, _holdout, _witness
 from skunlearn.certificates._band import upper_band
-from skunlearn.strategies import STRATEGIES
 
 DELTA = 0.05
 

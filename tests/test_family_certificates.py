@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from simulation import Elliptical, allowed_failures, beats_the_witness
+from simulation import STRATEGIES, Elliptical, allowed_failures, beats_the_witness
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, cross_validate
 from sklearn.preprocessing import StandardScaler
@@ -22,7 +22,6 @@ from skunlearn import (
 from skunlearn.certificates import _distribution_free
 from skunlearn.certificates._band import upper_band
 from skunlearn.families import Gaussian, Laplace, Poisson, _gaussian, _log_concave
-from skunlearn.strategies import STRATEGIES
 from skunlearn.tradeoff import gaussian, location, poisson, tensor
 
 DELTA = 0.05

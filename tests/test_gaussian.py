@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse, stats
-from simulation import allowed_failures
+from simulation import STRATEGIES, allowed_failures
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest
 
@@ -15,7 +15,6 @@ from skunlearn import (
     _samples,
 )
 from skunlearn.families import Gaussian, _gaussian
-from skunlearn.strategies import STRATEGIES
 
 DELTA = 0.05
 

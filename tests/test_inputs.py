@@ -1,6 +1,7 @@
 """Every container gives the result of a clean array, or an error with the cause."""
 
 import copy
+import itertools
 import tracemalloc
 
 import numpy as np
@@ -18,7 +19,8 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 
 from skunlearn import DistributionalUnlearner, make_unlearning_pipeline
 from skunlearn.families import Gaussian
-from skunlearn.strategies import METRICS, STRATEGIES
+from skunlearn.strategies import Influence
+from skunlearn.strategies._metrics import METRICS
 
 NAMES = list("abcdef")
 
@@ -76,11 +78,17 @@ def flips(rng):
     return [(rng.random((n, 6)) < p).astype(float) for n, p in [(90, 0.65), (110, 0.25)]]
 
 
-@pytest.mark.parametrize("metric", METRICS)
-@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize(
+    ("strategy", "metric"),
+    [
+        *itertools.product(["selective", "likelihood_ratio"], METRICS),
+        *itertools.product(["random", "matching", "influence"], ["euclidean"]),
+    ],
+)
 @pytest.mark.parametrize("container", CONTAINERS)
 def test_fit(flips, container, strategy, metric):
-    u = DistributionalUnlearner(strategy=strategy, metric=metric, random_state=0)
+    quick = Influence(n_steps=4, n_starts=2) if strategy == "influence" else strategy
+    u = DistributionalUnlearner(strategy=quick, metric=metric, random_state=0)
     certificate, ranking, kept = u.fit(*flips).certify_, u.ranking_, u.transform()
     forget, retain = map(CONTAINERS[container], flips)
     assert u.fit(forget, retain).transform(forget).tolist() == kept.tolist()
@@ -204,6 +212,9 @@ def test_sparse_rows_are_never_made_dense(rng, family):
     [
         {},
         {"strategy": "random"},
+        {"strategy": "likelihood_ratio"},
+        {"strategy": "matching"},
+        {"strategy": "influence"},
         {"metric": "cosine"},
         {"metric": "mahalanobis"},
         {"family": Gaussian()},

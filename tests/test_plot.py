@@ -5,10 +5,19 @@ import sys
 import matplotlib as mpl
 import numpy as np
 import pytest
+from sklearn.datasets import load_iris
+from sklearn.model_selection import GridSearchCV
+from sklearn.naive_bayes import GaussianNB
 
-from skunlearn import DistributionalUnlearner, compose
+from skunlearn import (
+    BudgetSearchCV,
+    DistributionalUnlearner,
+    compose,
+    make_unlearning_pipeline,
+)
 from skunlearn.families import Gaussian, Poisson, Uniform
-from skunlearn.plot import FrontierDisplay, RegionDisplay, TradeOffDisplay
+from skunlearn.metrics import unlearning_scorer
+from skunlearn.plot import BudgetDisplay, FrontierDisplay, RegionDisplay, TradeOffDisplay
 
 
 @pytest.fixture(autouse=True)
@@ -80,3 +89,23 @@ def test_refusals(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
     with pytest.raises(ImportError, match=r'pip install ".\[plot\]"'):
         FrontierDisplay(1).plot()
+
+
+def test_scores_against_the_budget():
+    X, y = load_iris(return_X_y=True)
+    model = make_unlearning_pipeline(DistributionalUnlearner(random_state=0), GaussianNB())
+    ours = BudgetSearchCV(model, [0.5, 0.0, 1.0]).fit(X, y, forget_mask=y == 2)
+    display = BudgetDisplay.from_searches({"ours": ours})
+    assert display.forget_lines_["ours"].get_xdata().tolist() == [0, 20, 40]
+    expected = ours.cv_results_["mean_test_retain"][[1, 0, 2]]
+    np.testing.assert_allclose(display.retain_lines_["ours"].get_ydata(), expected)
+
+    grid = {
+        "distributionalunlearner__n_r": [0.0, 1.0],
+        "distributionalunlearner__strategy": ["random", "matching"],
+    }
+    stock = GridSearchCV(
+        model, grid, scoring=unlearning_scorer(forget_label=2), refit=False
+    )
+    display = BudgetDisplay.from_searches(stock.fit(X, y, forget_mask=y == 2))
+    assert legend(display)[:2] == ["strategy=random", "strategy=matching"]

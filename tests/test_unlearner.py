@@ -16,7 +16,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from skunlearn import DistributionalUnlearner, _blocks
 from skunlearn.families import Gaussian
-from skunlearn.strategies import METRICS, STRATEGIES
+from skunlearn.strategies._metrics import METRICS
+from skunlearn.strategies._registry import STRATEGIES
 
 
 @pytest.mark.parametrize("metric", METRICS)

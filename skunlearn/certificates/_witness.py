@@ -14,7 +14,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from .._blocks import Block
-from .._discriminant import discriminant
+from .._discriminant import classifier_scores, discriminant
 from .._threads import serial_blas
 from .._typing import Estimator, Floats, Matrix
 
@@ -55,22 +55,10 @@ def classifier_witness(
 ) -> Witness:
     classifier = clone(classifier).fit(training, is_forget.astype(int))
 
-    def respond(values: Matrix) -> Floats:
-        if hasattr(classifier, "decision_function"):
-            scores = classifier.decision_function(values)
-        elif hasattr(classifier, "predict_proba"):
-            scores = classifier.predict_proba(values)[:, 1]
-        else:
-            scores = classifier.predict(values)
-        scores = np.asarray(scores, dtype=np.float64).ravel()
-        if np.isnan(scores).any():
-            raise ValueError(f"witness={classifier!r} scored a row as NaN.")
-        return np.clip(scores, -1e300, 1e300)
-
-    typical = np.median(np.abs(respond(training)))
+    typical = np.median(np.abs(classifier_scores(classifier, training)))
 
     def score(block: Block) -> tuple[Floats, Floats]:
-        scores = respond(block.values)
+        scores = classifier_scores(classifier, block.values)
         return scores, _CLASSIFIER_ERROR * (np.abs(scores) + typical)
 
     return score

@@ -1,16 +1,13 @@
-"""Rules that rank the forget rows, first to go first."""
+"""Rules that rank the forget rows, first to go first.
 
-from collections.abc import Callable
+A name such as ``strategy="influence"`` stands for the class with its defaults.
+"""
 
-from .._typing import Floats
-from ._metrics import METRICS
-from ._problem import Problem
-from ._random import random_scores
-from ._selective import selective_scores
+from ._influence import Influence
+from ._likelihood_ratio import LikelihoodRatio
+from ._matching import Matching
+from ._random import Random
+from ._selective import Selective
+from ._strategy import Strategy
 
-STRATEGIES: dict[str, Callable[[Problem], Floats]] = {
-    "random": random_scores,
-    "selective": selective_scores,
-}
-
-__all__ = ["METRICS", "STRATEGIES", "Problem"]
+__all__ = ["Influence", "LikelihoodRatio", "Matching", "Random", "Selective", "Strategy"]

@@ -1,13 +1,15 @@
-"""How far each forget row is from the retain mean, up to an increasing map."""
+"""Distances from rows to a centre: squared, or for "cosine" one plus the usual."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
 from .._blocks import Block, Rows
 from .._moments import (
+    Whitening,
     check_covariance_size,
     first_row,
     mean_offset,
@@ -16,42 +18,42 @@ from .._moments import (
 )
 from .._typing import Floats
 
-# Too small to change a regular covariance. A direction in which no retain row
-# varies becomes very far, not infinitely so, and such rows can still be ranked.
-_RIDGE = 1e-9
+Distances: TypeAlias = Callable[[Rows, Floats], Floats]
 
 
-def euclidean(forget: Rows, retain: Rows) -> Floats:
-    centre = retain.mean
-    return forget.map(lambda block: block.centred(centre).row_squares)
-
-
-def mahalanobis(forget: Rows, retain: Rows) -> Floats:
-    """Under the covariance of the retain rows."""
+def retain_whitening(retain: Rows) -> Whitening:
+    """Under the retain rows' covariance, shrunk only if they are too few for it."""
     check_covariance_size(retain.n_features, 'metric="mahalanobis"')
     origin = first_row(retain)
-    centre = origin + mean_offset(retain, origin)
-    whitening = ridge_whitening(scatter(retain, centre) / len(retain), _RIDGE)
-    return whitening.squared_distances(forget, centre)
+    covariance = scatter(retain, origin + mean_offset(retain, origin)) / len(retain)
+    # The least ridge changes no regular covariance. It makes a direction in which no
+    # retain row varies very far, not infinitely so, and such rows can still be ranked.
+    ridge = max(2 * retain.n_features / len(retain) - 1, 1e-9)
+    return ridge_whitening(covariance, ridge)
 
 
-def cosine(forget: Rows, retain: Rows) -> Floats:
+def _euclidean(rows: Rows, centre: Floats) -> Floats:
+    return rows.map(lambda block: block.centred(centre).row_squares)
+
+
+def _cosine(rows: Rows, centre: Floats) -> Floats:
     """A zero vector is at right angles to everything, as in scikit-learn."""
-    origin = np.zeros(forget.n_features)
-    direction = retain.mean / (np.linalg.norm(retain.mean) or 1.0)
+    origin = np.zeros(rows.n_features)
+    direction = centre / (np.linalg.norm(centre) or 1.0)
 
     def job(block: Block) -> Floats:
-        rows = block.centred(origin)
-        lengths = np.sqrt(rows.row_squares)
-        # The shift by 2 puts every score on one scale, where rounding is a tie.
-        scores = 2 - rows.project(direction) / np.where(lengths > 0, lengths, 1)
+        vectors = block.centred(origin)
+        lengths = np.sqrt(vectors.row_squares)
+        # Away from zero, every score has one scale, on which rounding is a tie.
+        scores = 2 - vectors.project(direction) / np.where(lengths > 0, lengths, 1)
         return np.where(np.isfinite(lengths), scores, np.nan)
 
-    return forget.map(job)
+    return rows.map(job)
 
 
-METRICS: dict[str, Callable[[Rows, Rows], Floats]] = {
-    "euclidean": euclidean,
-    "mahalanobis": mahalanobis,
-    "cosine": cosine,
+#: Each metric, given the retain rows.
+METRICS: dict[str, Callable[[Rows], Distances]] = {
+    "euclidean": lambda retain: _euclidean,
+    "mahalanobis": lambda retain: retain_whitening(retain).squared_distances,
+    "cosine": lambda retain: _cosine,
 }

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +18,8 @@ class Problem:
 
     samples: Samples
     metric: str
-    rng: np.random.Generator
+    seed: int
+    verbose: bool = False
 
     @property
     def forget(self) -> Rows:
@@ -25,3 +28,15 @@ class Problem:
     @property
     def retain(self) -> Rows:
         return self.samples.features[1]
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        # A stream of its own: the certificate's split must not depend on the strategy.
+        return np.random.default_rng([self.seed, 1])
+
+    def labels(self) -> tuple[Any, Any]:
+        """Of the forget and of the retain rows, as arrays or None."""
+        if self.samples.y is None:
+            return None, None
+        y_forget, y_retain = np.split(np.array(self.samples.y), [self.samples.n_forget])
+        return y_forget, y_retain

@@ -2,7 +2,13 @@
 
 from .._typing import Floats
 from ._problem import Problem
+from ._strategy import BuiltIn
 
 
-def random_scores(problem: Problem) -> Floats:
-    return problem.rng.random(problem.samples.n_forget)
+class Random(BuiltIn):
+    """Delete forget rows uniformly at random."""
+
+    _name = "random"
+
+    def _scores(self, problem: Problem) -> Floats:
+        return problem.rng.random(problem.samples.n_forget)

@@ -1,11 +1,21 @@
-"""Selective removal: the rows farthest from the retain mean go first."""
+"""Selective removal, the paper's distance rule."""
 
 from .._typing import Floats
 from ._metrics import METRICS
 from ._problem import Problem
+from ._strategy import BuiltIn
 
 
-def selective_scores(problem: Problem) -> Floats:
-    scores = METRICS[problem.metric](problem.forget, problem.retain)
-    problem.forget.check_finite(scores)
-    return scores
+class Selective(BuiltIn):
+    """Delete the rows farthest from the retain mean first.
+
+    It loses its edge over random removal as the dimension grows.
+    """
+
+    _name = "selective"
+
+    def _scores(self, problem: Problem) -> Floats:
+        distances = METRICS[problem.metric](problem.retain)
+        scores = distances(problem.forget, problem.retain.mean)
+        problem.forget.check_finite(scores)
+        return scores

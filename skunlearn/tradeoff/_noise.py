@@ -45,8 +45,8 @@ class Noise:
         if isinstance(law, stats.rv_continuous) and not law.numargs:
             law = law()
         if hasattr(law, "dist") and isinstance(law.dist, stats.rv_continuous):
-            family: Any = law.dist
-            if type(family) is not type(getattr(stats, str(family.name), None)):
+            family = law.dist
+            if not isinstance(getattr(stats, str(family.name), None), type(family)):
                 return cls(repr(family), (), 1.0, law)
             names = family.shapes.split(", ") if family.shapes else []
             given = dict(zip([*names, "loc", "scale"], law.args, strict=False)) | law.kwds

@@ -1,4 +1,4 @@
-"""Throw-away copies of the user's embedder."""
+"""Copies of the user's estimators, so that theirs never hold a removed row."""
 
 from __future__ import annotations
 
@@ -86,3 +86,15 @@ def _parts(estimator: Estimator) -> Iterator[Estimator]:
     ):
         yield estimator
         yield from _parts(list(estimator.get_params(deep=False).values()))
+
+
+def without_learning(
+    state: dict[str, Any], fitted: str, names: list[str]
+) -> dict[str, Any]:
+    """A state to pickle: once it has the attribute ``fitted``, ``names`` are unfitted.
+
+    The user may have handed us estimators that were fitted to the removed rows.
+    """
+    if fitted not in state:
+        return state
+    return state | {name: clone(state[name], safe=False) for name in names}

@@ -1,0 +1,84 @@
+"""The public data sets, as stratified 70/30 splits with a domain to forget.
+
+sms_spam: Almeida, Gómez Hidalgo and Yamakami, 2011. spambase: Hopkins, Reeber, Forman
+and Suermondt, 1999. mnist_5k: LeCun, Cortes and Burges. adult: Becker and Kohavi, 1996.
+wine_quality: Cortez, Cerdeira, Almeida, Matos and Reis, 2009.
+"""
+
+from collections import namedtuple
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.decomposition import PCA
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.model_selection import train_test_split
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+Part = namedtuple("Part", ["X", "y", "flagged"])
+
+
+def read(folder, name):
+    return pd.read_csv(Path(folder) / f"{name}.csv.gz")
+
+
+def text_features():
+    return TfidfVectorizer(max_features=8000, sublinear_tf=True)
+
+
+def census_features():
+    return make_column_transformer(
+        (StandardScaler(), make_column_selector(dtype_include="number")),
+        remainder=OneHotEncoder(handle_unknown="ignore"),
+        sparse_threshold=0,
+    )
+
+
+def _domain(folder, name):
+    """The raw rows, their labels, the flags and the features."""
+    match name.split():
+        case ["sms_spam"]:
+            data = read(folder, name)
+            return data["text"], data["label"], data["label"] == "spam", text_features()
+        case ["spambase"]:
+            data = read(folder, name)
+            y = data.pop("spam")
+            return np.log1p(data), y, y == 1, StandardScaler()
+        case ["mnist_5k", digit]:
+            data = read(folder, "mnist_5k")
+            y = data.pop("label")
+            return data / 255, y, y == int(digit), PCA(50, random_state=0)
+        case ["adult", domain]:
+            data = read(folder, "adult").drop(columns="split")
+            y = data.pop("income") == ">50K"
+            return (
+                data,
+                y,
+                y if domain == "rich" else data["sex"] == "Female",
+                census_features(),
+            )
+        case ["wine_quality", domain]:
+            data = read(folder, "wine_quality")
+            data["color"], y = data["color"] == "red", data.pop("quality")
+            if domain == "red":
+                return data, y.astype(float), data["color"], StandardScaler()
+            return data, y >= 6, y >= 6, StandardScaler()
+        case ["gaussians"]:
+            y = np.arange(6000) < 3000
+            X = np.random.default_rng(0).normal(size=(6000, 20)) + y[:, None] / np.sqrt(20)
+            return X, y, y, StandardScaler()
+    raise ValueError(f"Unknown data set {name!r}.")
+
+
+def split(folder, name, seed):
+    """The training and the test part."""
+    X, y, flagged, features = _domain(folder, name)
+    y, flagged = np.asarray(y), np.asarray(flagged)
+    strata = flagged if y.dtype == float else y
+    X, X_test, *rest = train_test_split(
+        X, y, flagged, test_size=0.3, stratify=strata, random_state=seed
+    )
+    return Part(features.fit_transform(X), *rest[::2]), Part(
+        features.transform(X_test), *rest[1::2]
+    )

@@ -1,0 +1,111 @@
+"""The inverse of an objective's Hessian, whole or in part."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.linalg import lapack
+
+from .._typing import Floats
+from ._design import Design
+from ._objective import Objective
+
+
+class InverseHessian:
+    """As much of the inverse as fits in square blocks of side ``max_size``.
+
+    That is all of it if possible, else a block for each output, else the diagonal.
+    With a ``margin``, that share of the Hessian's diagonal is first taken off it, so
+    that rounding can only make the inverse too large; LinAlgError means that nothing
+    positive was left.
+    """
+
+    def __init__(
+        self,
+        objective: Objective,
+        outputs: Floats,
+        max_size: int,
+        margin: float | None = None,
+    ) -> None:
+        self.shape = size, n_outputs = objective.penalties.shape
+        design = objective.design
+        coupled, curvatures = objective.loss.coupled, objective.curvatures(outputs)
+        chances = objective.loss.curvature(outputs) if coupled else np.zeros_like(outputs)
+        own = curvatures * (1 - chances)
+        self._whole = self._diagonal = None
+        self._blocks: list[Floats] = []
+
+        def gram(weights: Floats) -> Floats:
+            return design.sum(lambda part: part.gram(weights[part.rows]))
+
+        def own_block(k: int) -> Floats:
+            return gram(own[:, k]) + np.diag(objective.penalties[:, k])
+
+        if coupled and size * n_outputs <= max_size:
+            whole = np.empty((n_outputs, size, n_outputs, size))
+            for k in range(n_outputs):
+                whole[k, :, k] = own_block(k)
+                for other in range(k):
+                    cross = gram(curvatures[:, k] * chances[:, other])
+                    whole[k, :, other] = whole[other, :, k] = -cross
+            if design.intercept:
+                # A common shift of the intercepts is flat, and no step takes it.
+                whole[:, -1, :, -1] += own.sum() / n_outputs**2
+            self._whole = _invert(whole.reshape(size * n_outputs, -1), margin)
+            inverse = self._whole.reshape(whole.shape)
+            self._blocks = [inverse[k, :, k] for k in range(n_outputs)]
+        elif size <= max_size:
+            for k in range(n_outputs):
+                alike = k and np.array_equal(own[:, k], own[:, 0])
+                alike = alike and objective.penalties[0, k] == objective.penalties[0, 0]
+                self._blocks.append(
+                    self._blocks[0] if alike else _invert(own_block(k), margin)
+                )
+        else:
+            squares = design.sum(
+                lambda p: p.mapped(np.square).transposed_times(own[p.rows])
+            )
+            self._diagonal = 1 / np.maximum(squares + objective.penalties, 1e-300)
+        #: Whether it is the inverse, and not an approximation to it.
+        self.is_exact = self._whole is not None or bool(self._blocks and not coupled)
+
+    def __call__(self, gradient: Floats) -> Floats:
+        if self._diagonal is not None:
+            return self._diagonal * gradient
+        if self._whole is not None:
+            return self._whole.dot(gradient.T.ravel()).reshape(self.shape[::-1]).T
+        return np.column_stack(list(map(np.dot, self._blocks, gradient.T)))
+
+    def diagonal(self) -> Floats:
+        if self._diagonal is not None:
+            return self._diagonal
+        return np.column_stack([np.diag(block) for block in self._blocks])
+
+    def norm(self) -> float:
+        """An upper bound on the largest eigenvalue, if ``is_exact``."""
+        matrices = self._blocks if self._whole is None else [self._whole]
+        return max(float(np.linalg.norm(matrix)) for matrix in matrices)
+
+    def leverages(self, design: Design) -> Floats:
+        """``row @ block @ row`` for each row of ``design`` and each output's block."""
+        if (diagonal := self._diagonal) is not None:
+            return design.map(lambda part: part.mapped(np.square).times(diagonal))
+        return design.map(
+            lambda part: np.column_stack(list(map(part.quadratic, self._blocks)))
+        )
+
+
+def _invert(matrix: Floats, margin: float | None) -> Floats:
+    """Scaled to a unit diagonal first, so that the columns' units cost no digits."""
+    unit = 1 / np.sqrt(np.maximum(np.diag(matrix), 1e-300))
+    matrix *= unit
+    matrix *= unit[:, np.newaxis]
+    # Without a margin only a direction is wanted, and a little damping does no harm.
+    matrix[np.diag_indices_from(matrix)] += 1e-12 if margin is None else -margin
+    factor, failed = lapack.dpotrf(matrix.T, overwrite_a=True)
+    if failed or not np.isfinite(factor[-1, -1]):
+        raise np.linalg.LinAlgError("The Hessian is not positive definite in float64.")
+    inverse = lapack.dpotri(factor, overwrite_c=True)[0].T
+    inverse += np.tril(inverse, -1).T
+    inverse *= unit
+    inverse *= unit[:, np.newaxis]
+    return inverse

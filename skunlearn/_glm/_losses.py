@@ -1,0 +1,54 @@
+"""Losses of a row's linear outputs ``z``. Arrays have a column for each output."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from .._typing import Floats, Positions
+
+
+@dataclass(frozen=True)
+class Loss:
+    #: The derivative in z, to a few units of rounding, given z and the target.
+    residual: Callable[[Floats, Floats], Floats]
+    #: Values ``a``: the second derivative is ``diag(a)``, less ``a a'`` if coupled.
+    curvature: Callable[[Floats], Floats]
+    #: A step of length t in z changes the second derivative by a factor of at most
+    #: ``exp(concordance * t)``.
+    concordance: float
+    coupled: bool = False
+
+
+def softmax(z: Floats) -> Floats:
+    odds = np.exp(z - z.max(axis=1, keepdims=True))
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
+def _multinomial_residual(z: Floats, one_hot: Floats) -> Floats:
+    # The true class's p - 1 is summed from the others, which does not cancel.
+    others = softmax(z) * (1 - one_hot)
+    return others - one_hot * others.sum(axis=1, keepdims=True)
+
+
+def _logistic_curvature(z: Floats) -> Floats:
+    smaller = expit(-np.abs(z))
+    return smaller * (1 - smaller)
+
+
+#: Its targets are the signs -1 and 1.
+LOGISTIC = Loss(lambda z, sign: -sign * expit(-sign * z), _logistic_curvature, 1.0)
+MULTINOMIAL = Loss(_multinomial_residual, softmax, math.sqrt(2), coupled=True)
+POISSON = Loss(lambda z, y: np.exp(z) - y, np.exp, 1.0)
+SQUARED = Loss(np.subtract, np.ones_like, 0.0)
+
+
+def encode_classes(codes: Positions, n_classes: int) -> tuple[Loss, Floats]:
+    """The loss and the targets for class numbers: one output for two classes."""
+    if n_classes == 2:
+        return LOGISTIC, np.where(codes == 1, 1.0, -1.0)[:, np.newaxis]
+    return MULTINOMIAL, (codes[:, np.newaxis] == np.arange(n_classes)).astype(np.float64)

@@ -1,0 +1,79 @@
+"""The weighted sum of the rows' losses, plus an L2 penalty on all but the intercept."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .._typing import Floats
+from ._design import Design, Part
+from ._losses import Loss
+
+
+@dataclass(frozen=True)
+class Objective:
+    """``sum_i weights[i] loss(z_i, targets[i]) + penalty |coefficients|^2 / 2``.
+
+    Parameters are a matrix with a column for each output. ``penalty`` is one number,
+    or one for each output. A row of weight zero has no effect whatever its values.
+    """
+
+    design: Design
+    loss: Loss
+    targets: Floats
+    weights: Floats
+    penalty: float | Floats
+
+    @cached_property
+    def penalties(self) -> Floats:
+        """The penalty of each parameter."""
+        penalties = np.zeros((self.design.n_parameters, self.targets.shape[1]))
+        penalties[: len(penalties) - self.design.intercept] = self.penalty
+        return penalties
+
+    def gradient(self, parameters: Floats) -> tuple[Floats, Floats]:
+        """The gradient, and the rows' outputs z."""
+        outputs = np.empty_like(self.targets)
+
+        def job(part: Part) -> Floats:
+            outputs[part.rows] = part.times(parameters)
+            return part.transposed_times(self.residuals(outputs[part.rows], part.rows))
+
+        return self.design.sum(job) + self.penalties * parameters, outputs
+
+    def residuals(self, outputs: Floats, rows: slice = slice(None)) -> Floats:
+        """The weighted derivatives of the losses."""
+        return self._weighted(self.loss.residual(outputs, self.targets[rows]), rows)
+
+    def curvatures(self, outputs: Floats) -> Floats:
+        """The weighted values ``a`` of ``Loss.curvature``."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            return self._weighted(self.loss.curvature(outputs), slice(None))
+
+    def hessian_product(self, outputs: Floats) -> Callable[[Floats], Floats]:
+        curvatures = self.curvatures(outputs)
+        chances = self.loss.curvature(outputs) if self.loss.coupled else None
+
+        def multiply(direction: Floats) -> Floats:
+            def job(part: Part) -> Floats:
+                change = part.times(direction)
+                if chances is not None:
+                    change -= np.einsum("ik,ik->i", chances[part.rows], change)[
+                        :, np.newaxis
+                    ]
+                return part.transposed_times(curvatures[part.rows] * change)
+
+            return self.design.sum(job) + self.penalties * direction
+
+        return multiply
+
+    def centre(self, parameters: Floats) -> Floats:
+        """Adding one vector to every class changes no probability: take the least."""
+        return parameters - parameters.mean(axis=1, keepdims=True) * self.loss.coupled
+
+    def _weighted(self, values: Floats, rows: slice) -> Floats:
+        weights = self.weights[rows, np.newaxis]
+        return np.where(weights > 0, weights * values, 0)

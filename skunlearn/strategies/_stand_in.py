@@ -1,0 +1,169 @@
+"""A ridge model that stands in for the downstream one, refitted as rows go."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, cg
+from scipy.special import expit
+
+from .._blocks import Rows
+from .._centred import column_moments, subtract_from_rows
+from .._glm import SQUARED, Design, InverseHessian, Iterate, Loss, Objective, descend
+from .._glm._losses import softmax
+from .._typing import Floats, Matrix
+
+# Up to this many features, each output's Hessian is cheap to invert at every step.
+_MAX_FACTORED = 160
+# The objective is in nats, so a fit within this of its optimum is as good as exact.
+_TOLERANCE = 0.1
+# For the scores, a sigmoid nearly as sharp as accuracy; for their slopes, a wider one.
+_SCORE_TEMPERATURE, _SLOPE_TEMPERATURE = 0.3, 0.7
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """How the stand-in does, and what deleting each forget row would change.
+
+    Scores are smoothed accuracies, or R² in a regression.
+    """
+
+    forget_score: float
+    retain_score: float
+    #: How far the forget score would fall, less the price of any fall in the retain score.
+    gains: Floats
+
+
+class StandIn:
+    """Fitted to ``values``, whose first ``n_forget`` rows are those that may go."""
+
+    def __init__(
+        self,
+        values: Matrix,
+        n_forget: int,
+        retain_weight: float,
+        loss: Loss,
+        targets: Floats,
+        regularization: float,
+    ) -> None:
+        _, means, variances = column_moments(values)
+        # Only mostly filled columns are this far off centre, so sparse rows stay sparse.
+        values = subtract_from_rows(values, np.where(means**2 > 1.5 * variances, means, 0))
+        # To a total variance of 1, in which a few columns in large units do not count.
+        if len(varying := variances[variances > 0]):
+            values = values / np.sqrt(np.minimum(varying, 30 * np.median(varying)).sum())
+        self._n_forget = n_forget
+        self.forget = Design(Rows(values[:n_forget], "forget"), intercept=True)
+        design = Design(Rows(values, "forget"), intercept=True)
+        weights = np.where(np.arange(len(targets)) < n_forget, 1.0, retain_weight)
+        self._objective = Objective(design, loss, targets, weights, regularization)
+        self._parameters = self._direction = np.zeros_like(self._objective.penalties)
+        self._outputs = np.zeros_like(targets)
+        self._refit(self._objective, rounds=10)
+        self._original = self._parameters, self._outputs
+
+    def reset(self) -> None:
+        self._parameters, self._outputs = self._original
+        self._direction = np.zeros_like(self._direction)
+
+    def assess(self, kept: Floats, retain_price: float) -> Assessment:
+        """Refit with each forget row weighted by ``kept``, in [0, 1]."""
+        n = self._n_forget
+        objective = replace(
+            self._objective, weights=np.append(kept, self._objective.weights[n:])
+        )
+        inverse = self._refit(objective, rounds=3)
+        margins, axes, slopes, bends = _margins(objective, self._outputs)
+
+        # A kept row flatters the model that it trained. New rows of its domain fare as
+        # it would if left out, which one Newton step estimates.
+        leverage = (inverse.leverages(self.forget) * axes[:n] ** 2).sum(axis=1)
+        influence = slopes[:n] / np.maximum(1 - kept * bends[:n] * leverage, 0.2)
+        margins[:n] += kept * leverage * influence
+
+        forget_score, forget_slopes = _score(objective, margins, slice(n))
+        retain_score, retain_slopes = _score(objective, margins, slice(n, None))
+        pulls = (
+            np.append(forget_slopes, -retain_price * retain_slopes)[:, np.newaxis] * axes
+        )
+        gradient = objective.design.sum(
+            lambda part: part.transposed_times(pulls[part.rows])
+        )
+        self._direction = self._solve(objective, inverse, gradient)
+        response = self.forget.map(lambda part: part.times(self._direction))
+        on_others = (response * axes[:n]).sum(axis=1) - forget_slopes * leverage
+        return Assessment(forget_score, retain_score, -influence * on_others)
+
+    def _refit(self, objective: Objective, rounds: int) -> InverseHessian:
+        current = Iterate.at(objective, self._parameters)
+        for _ in range(rounds):
+            inverse = InverseHessian(
+                objective,
+                current.outputs,
+                min(_MAX_FACTORED, objective.design.n_parameters),
+            )
+            steps = zip(descend(objective, current, inverse), range(30), strict=False)
+            for (current, decrement), _ in steps:  # noqa: B007
+                if decrement < _TOLERANCE:
+                    break
+            if decrement < _TOLERANCE:
+                break
+        self._parameters, self._outputs = current.parameters, current.outputs
+        return inverse
+
+    def _solve(
+        self, objective: Objective, inverse: InverseHessian, gradient: Floats
+    ) -> Floats:
+        """The Hessian's inverse times ``gradient``, by conjugate gradients."""
+        shape, size = gradient.shape, (gradient.size, gradient.size)
+        multiply = objective.hessian_product(self._outputs)
+        hessian, preconditioner = (
+            LinearOperator(
+                size, lambda v, f=f: f(v.reshape(shape)).ravel(), dtype=np.float64
+            )
+            for f in (multiply, inverse)
+        )
+        start = self._direction.ravel()
+        solution, _ = cg(
+            hessian, gradient.ravel(), start, rtol=0.03, maxiter=30, M=preconditioner
+        )
+        return solution.reshape(shape)
+
+
+def _margins(
+    objective: Objective, outputs: Floats
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """Each row's loss is a function of one margin: the log-odds of its label, or its error.
+
+    Returns the margins, their gradients in the outputs, and the losses' first two
+    derivatives in the margins.
+    """
+    targets = objective.targets
+    if objective.loss is SQUARED:
+        errors = (outputs - targets)[:, 0]
+        return errors.copy(), np.ones_like(targets), errors, np.ones_like(errors)
+    axes: Floats
+    if objective.loss.coupled:
+        rivals = np.where(targets > 0, -np.inf, outputs)
+        shares, strongest = softmax(rivals), rivals.max(axis=1)
+        margins = (outputs * targets).sum(axis=1) - strongest + np.log(shares.max(axis=1))
+        axes = targets - shares
+    else:
+        margins, axes = (outputs * targets)[:, 0], targets
+    wrong = expit(-margins)
+    return margins, axes, -wrong, wrong * (1 - wrong)
+
+
+def _score(objective: Objective, margins: Floats, rows: slice) -> tuple[float, Floats]:
+    """The score of some rows, and its slope in each of their margins."""
+    margins = margins[rows]
+    if objective.loss is SQUARED:
+        # Targets have unit variance overall; a domain may have none of its own.
+        variance = max(objective.targets[rows].var(), 0.01)
+        return float(1 - np.mean(margins**2) / variance), -2 * margins / (
+            variance * len(margins)
+        )
+    right = expit(margins / _SLOPE_TEMPERATURE)
+    slopes = right * (1 - right) / (_SLOPE_TEMPERATURE * len(margins))
+    return float(expit(margins / _SCORE_TEMPERATURE).mean()), slopes

@@ -1,0 +1,70 @@
+"""The protocol for strategies."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, Protocol, runtime_checkable
+
+from sklearn.base import BaseEstimator
+
+from .._samples import samples_from_pair
+from .._typing import Floats, Matrix, Table
+from ._problem import Problem
+
+
+@runtime_checkable
+class Strategy(Protocol):
+    """What ``strategy=`` accepts. No base class is needed, only this method."""
+
+    def scores(
+        self,
+        forget: Matrix,
+        retain: Matrix,
+        *,
+        y_forget: Table,
+        y_retain: Table,
+        random_state: int,
+    ) -> Floats:
+        """A score for each forget row; the highest goes first, and ties go by position.
+
+        It is called once per fit, on a copy of the object. Certificates hold whatever
+        it returns.
+
+        Parameters
+        ----------
+        forget, retain : float64 ndarray or CSR array of shape (n_rows, n_features)
+            Copies of the rows, after any embedder. They are finite.
+        y_forget, y_retain : ndarray or None
+            The rows' labels, if the fit has any.
+        random_state : int
+            The seed that the certificate records.
+        """
+
+
+class BuiltIn(BaseEstimator, ABC):
+    """A strategy that reads the rows in blocks, and knows the unlearner's ``metric``."""
+
+    _name: ClassVar[str]
+
+    def scores(
+        self,
+        forget: Table,
+        retain: Table,
+        *,
+        y_forget: Table = None,
+        y_retain: Table = None,
+        random_state: int = 0,
+    ) -> Floats:
+        """As in :class:`Strategy`, under the Euclidean metric: for use in your own."""
+        samples = samples_from_pair(forget, retain, y_forget, y_retain, None)
+        scores = self._scores(Problem(samples, "euclidean", random_state))
+        samples.fingerprint()  # Also the check for NaN.
+        return scores
+
+    def _describe(self) -> str:
+        """Its name in a certificate."""
+        plain = f"{type(self).__name__}()"
+        return self._name if repr(self) == plain else " ".join(repr(self).split())
+
+    @abstractmethod
+    def _scores(self, problem: Problem) -> Floats: ...

@@ -1,0 +1,151 @@
+"""BudgetSearchCV gives GridSearchCV's answers."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from sklearn.datasets import load_diabetes, load_iris
+from sklearn.exceptions import NotFittedError
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
+from sklearn.naive_bayes import GaussianNB
+
+from skunlearn import BudgetSearchCV, DistributionalUnlearner, make_unlearning_pipeline
+from skunlearn.metrics import smallest_budget, unlearning_scorer
+from skunlearn.strategies import Influence, Selective
+
+N_R = "distributionalunlearner__n_r"
+X, Y = load_iris(return_X_y=True)
+IRIS = make_unlearning_pipeline(DistributionalUnlearner(), GaussianNB())
+
+
+def assert_same_results(ours, stock):
+    assert ours.cv_results_.keys() == stock.cv_results_.keys()
+    for key, expected in stock.cv_results_.items():
+        if key == "params":
+            assert ours.cv_results_[key] == expected
+        elif not key.endswith("_time"):
+            assert list(ours.cv_results_[key]) == pytest.approx(list(expected)), key
+    assert (ours.best_index_, ours.best_params_) == (stock.best_index_, stock.best_params_)
+    assert ours.certify_ == stock.best_estimator_.certify_
+
+
+@pytest.mark.parametrize(
+    "strategy", ["random", "selective", Influence(n_steps=4, n_starts=1)]
+)
+def test_text(routing, messages, strategy):
+    texts, y = messages
+    unlearner = DistributionalUnlearner(strategy=strategy, random_state=0)
+    model = make_unlearning_pipeline(
+        TfidfVectorizer().fit(texts), unlearner, LogisticRegression()
+    )
+    ours = BudgetSearchCV(model, 5, max_retain_drop=0.01, cv=3).fit(
+        texts, y, forget_mask=y == "spam"
+    )
+    stock = GridSearchCV(
+        model,
+        {N_R: [0.0, 0.25, 0.5, 0.75, 1.0]},
+        scoring=unlearning_scorer(forget_label="spam"),
+        refit=smallest_budget(max_retain_drop=0.01),
+        cv=3,
+    ).fit(texts, y, forget_mask=y == "spam")
+    assert_same_results(ours, stock)
+    np.testing.assert_array_equal(ours.predict_proba(texts), stock.predict_proba(texts))
+    assert f"only{ours.selection_.removed_ids[0]:04d}here".encode() not in pickle.dumps(
+        ours
+    )
+
+
+@pytest.mark.parametrize("n_jobs", [None, 2])
+def test_regression_with_weights_groups_and_counts(routing, rng, n_jobs):
+    rows, y = load_diabetes(return_X_y=True, as_frame=True)
+    params = {
+        "sample_weight": rng.random(442),
+        "groups": np.arange(442) % 9,
+        "forget_mask": rows["sex"] > 0,
+    }
+    settings = {
+        "scoring": "neg_mean_absolute_error",
+        "cv": GroupKFold(3),
+        "max_forget_ratio": 0.99,
+    }
+    with sklearn.config_context(enable_metadata_routing=True):
+        last = Ridge().set_fit_request(sample_weight=True)
+        model = make_unlearning_pipeline(DistributionalUnlearner(), last)
+        scorer = unlearning_scorer(settings["scoring"])
+        stock = GridSearchCV(
+            model,
+            {N_R: [0, 100, 50]},
+            scoring=scorer,
+            refit=smallest_budget(0.99),
+            cv=settings["cv"],
+        )
+        stock.fit(rows, y, **params)
+    ours = BudgetSearchCV(model, [100, 50], n_jobs=n_jobs, **settings).fit(
+        rows, y, **params
+    )
+    assert_same_results(ours, stock)
+    assert ours.feature_names_in_.tolist() == rows.columns.tolist()
+    assert len(pd.DataFrame(ours.cv_results_)) == 3
+
+
+def test_ranks_once_for_each_fold(monkeypatch, capsys):
+    calls, scores = [], Selective._scores
+    monkeypatch.setattr(
+        Selective, "_scores", lambda *args: calls.append(1) or scores(*args)
+    )
+    BudgetSearchCV(IRIS, cv=4, verbose=True).fit(X, Y, forget_mask=Y == 2)
+    assert len(calls) == 4 + 1
+    assert "80/80" in capsys.readouterr().err
+
+
+def test_nests_in_cross_validate(routing):
+    search = BudgetSearchCV(IRIS, 5, cv=2)
+    scoring, params = unlearning_scorer(forget_label=2), {"forget_mask": Y == 2}
+    found = cross_validate(search, X, Y, cv=2, scoring=scoring, params=params)
+    assert found["test_forget"].max() < 0.7
+    assert found["test_n_removed"].min() > 0
+
+
+def test_when_no_budget_qualifies():
+    search = BudgetSearchCV(IRIS, 5).fit(X, Y, forget_mask=Y == 2)
+    best = search.best_estimator_
+    with pytest.raises(ValueError, match="No candidate reaches.*refit=False"):
+        search.set_params(budgets=[0.1]).fit(X, Y, forget_mask=Y == 2)
+    assert search.best_estimator_ is best
+    search.set_params(refit=False).fit(X, Y, forget_mask=Y == 2)
+    assert search.cv_results_["params"] == [{N_R: 0.0}, {N_R: 0.1}]
+    assert not any(
+        hasattr(search, name) for name in ["best_params_", "best_estimator_", "predict"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"budgets": [0, 0.5, 1]}, "mixes counts"),
+        ({"budgets": [0.5, 2.0]}, "out of range"),
+        ({"budgets": [45]}, "every training fold.*40 forget rows"),
+        ({"budgets": 1}, "at least 2"),
+        ({"budgets": 0.5}, "budgets must be an int"),
+        ({"budgets": []}, "sequence of numbers"),
+        ({"budgets": [True]}, "sequence of numbers"),
+        ({"max_forget_ratio": 2}, "max_forget_ratio"),
+        ({"estimator": GaussianNB()}, "must be an UnlearningPipeline"),
+    ],
+)
+def test_bad_settings(settings, message):
+    search = BudgetSearchCV(**{"estimator": IRIS} | settings)
+    with pytest.raises(ValueError, match=message):
+        search.fit(X, Y, forget_mask=Y == 2)
+    with pytest.raises(NotFittedError):
+        search.predict(X)
+
+
+def test_nan_is_named():
+    rows = np.where(np.arange(150)[:, None] == 140, np.nan, X)
+    with pytest.raises(ValueError, match="contains NaN"):
+        BudgetSearchCV(IRIS).fit(rows, Y, forget_mask=Y == 2)
