@@ -1,6 +1,6 @@
 """Distributional unlearning for scikit-learn, with certificates."""
 
-from . import bounds, certificates, families, metrics, plot, strategies, tradeoff
+from . import bounds, certificates, families, metrics, plot, removal, strategies, tradeoff
 from ._pipeline import UnlearningPipeline, make_unlearning_pipeline
 from ._search import BudgetSearchCV
 from ._selection import Selection
@@ -8,10 +8,12 @@ from ._target import Target
 from ._unlearner import DistributionalUnlearner
 from ._version import __version__
 from .certificates import Certificate, FamilyMisfitWarning, compose
+from .removal import CertifiedUnlearner
 
 __all__ = [
     "BudgetSearchCV",
     "Certificate",
+    "CertifiedUnlearner",
     "DistributionalUnlearner",
     "FamilyMisfitWarning",
     "Selection",
@@ -25,6 +27,7 @@ __all__ = [
     "make_unlearning_pipeline",
     "metrics",
     "plot",
+    "removal",
     "strategies",
     "tradeoff",
 ]

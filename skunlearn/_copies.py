@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from sklearn.base import clone
+from sklearn.compose import ColumnTransformer
+from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
@@ -25,14 +27,26 @@ def seeded_copy(estimator: Estimator, seed: int) -> Estimator:
     return copy
 
 
+def is_active(step: Estimator) -> bool:
+    """Whether a pipeline's step is an estimator, and not None or "passthrough"."""
+    return step is not None and not isinstance(step, str)
+
+
 def is_stateless(transformer: Estimator) -> bool:
     """Whether fitting teaches ``transformer`` nothing about the rows."""
-    if transformer is None or isinstance(transformer, str | FrozenEstimator):
+    if not is_active(transformer) or isinstance(
+        transformer, FrozenEstimator | HashingVectorizer
+    ):
         return True
     if isinstance(transformer, Pipeline):
         return all(is_stateless(step) for _, step in transformer.steps)
     if isinstance(transformer, FeatureUnion):
         return all(is_stateless(part) for _, part in transformer.transformer_list)
+    if isinstance(transformer, ColumnTransformer):
+        parts = [transformer.remainder, *(part for _, part, _ in transformer.transformers)]
+        # A function that picks the columns may look at their values.
+        picked = any(callable(columns) for *_, columns in transformer.transformers)
+        return not picked and all(map(is_stateless, parts))
     tagged = hasattr(transformer, "__sklearn_tags__")
     return tagged and not get_tags(transformer).requires_fit
 

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from ._blocks import Block, Deferred, Rows
 from ._tables import column_names, count_rows, is_pandas, take_rows
-from ._typing import Table
+from ._typing import Matrix, Table
 from ._validation import as_matrix
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
@@ -69,8 +69,7 @@ class TableFingerprint:
 
     @classmethod
     def of(cls, table: Table) -> TableFingerprint:
-        keys = _row_keys(table)
-        return cls(_digest(len(keys), _weighted_sum(keys)))
+        return cls(digest_keys(row_keys(table)))
 
     def matches(self, table: Table, name: str) -> bool:
         return self.of(table) == self
@@ -112,6 +111,11 @@ class RowOrder:
                     raise ValueError(f"{problem}: its rows are in another order.")
 
 
+def digest_keys(keys: NDArray[np.uint64]) -> str:
+    """Of the rows with these ``row_keys``, in this order."""
+    return _digest(len(keys), _weighted_sum(keys))
+
+
 def _digest(*numbers: int) -> str:
     return hashlib.sha256(repr(tuple(map(int, numbers))).encode()).hexdigest()
 
@@ -140,23 +144,46 @@ def _cell_keys(cells: NDArray) -> NDArray[np.uint64]:
     return keys.reshape(cells.shape)
 
 
-def _row_keys(table: Table) -> NDArray[np.uint64]:
-    """One number per row, which depends on all its cells."""
+def row_keys(table: Table) -> NDArray[np.uint64]:
+    """One number per row, which depends on all its cells and not on their container."""
     if sparse.issparse(table):
-        table = sparse.csr_array(table).sorted_indices()
-        cells = sparse.csr_array(
-            (_bits(table.data), table.indices, table.indptr), table.shape
-        )
-    elif isinstance(table, pd.DataFrame):
-        cells = np.column_stack([_cell_keys(c.to_numpy()) for _, c in table.items()])
+        return _numeric_keys(sparse.csr_array(table))
+    if isinstance(table, pd.DataFrame):
+        columns = [column.to_numpy() for _, column in table.items()]
     elif (names := column_names(table)) is not None:
-        cells = np.column_stack([_cell_keys(table[n].to_numpy()) for n in names])
+        columns = [table[name].to_numpy() for name in names]
     else:
-        cells = _cell_keys(_as_array(table)).reshape(len(table), -1)
-    if cells.shape[1] == 1 and not sparse.issparse(cells):
-        return cells[:, 0]
-    weights = pd.util.hash_array(np.arange(1, cells.shape[1] + 1)) | np.uint64(1)
-    return cells @ weights
+        array = _as_array(table).reshape(len(table), -1)
+        if array.dtype.kind in "biuf" and array.shape[1] > 1:
+            return _numeric_keys(array)
+        columns = list(array.T)
+    weights = _column_weights(len(columns))
+    keys = _cell_keys(columns[0])
+    for column, weight in zip(columns[1:], weights[1:], strict=True):
+        keys += _cell_keys(column) * weight
+    return keys
+
+
+def _numeric_keys(matrix: Matrix) -> NDArray[np.uint64]:
+    weights = _column_weights(matrix.shape[1])
+
+    def job(block: Block) -> NDArray[np.uint64]:
+        values = block.values
+        if not sparse.issparse(values):
+            return np.einsum("ij,j->i", _bits(values), weights)
+        return (
+            sparse.csr_array(
+                (_bits(values.data), values.indices, values.indptr), values.shape
+            )
+            @ weights
+        )
+
+    return Rows(matrix, "X", dtype=np.float64).map(job)
+
+
+def _column_weights(n_columns: int) -> NDArray[np.uint64]:
+    """Odd, so that no bit is lost; the first is 1."""
+    return pd.util.hash_array(np.arange(n_columns), categorize=False) | np.uint64(1)
 
 
 def _as_array(table: Table) -> NDArray:
@@ -177,7 +204,7 @@ def _telling_columns(table: Table) -> list[Hashable]:
     n_rows = count_rows(table)
     sample = take_rows(table, np.linspace(0, n_rows - 1, 32).astype(np.intp))
     candidates = names[:: -(-len(names) // 32)]
-    candidates.sort(key=lambda n: -len(set(_row_keys(_column(sample, n)).tolist())))
+    candidates.sort(key=lambda n: -len(set(row_keys(_column(sample, n)).tolist())))
     return candidates[: np.clip(2**18 // n_rows, 1, 8)]
 
 
@@ -192,7 +219,7 @@ def _column(table: Table, label: Any) -> Table | None:
 
 
 def _content_and_order(column: Table) -> tuple[str, str]:
-    keys = _row_keys(column)
+    keys = row_keys(column)
     return _digest(keys.sum()), _digest(_weighted_sum(keys))
 
 

@@ -16,7 +16,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from ._copies import without_learning
+from ._copies import is_active, without_learning
 from ._flags import FlaggedTable, ForgetRule, flag_rows
 from ._selection import separate_ids
 from ._steps import (
@@ -25,7 +25,6 @@ from ._steps import (
     embedder_for,
     find_unlearner,
     fit_sole_class,
-    is_active,
     is_unlearner,
     params_for,
     stock_pipeline,

@@ -13,12 +13,11 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
 from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
-from sklearn.utils.metaestimators import available_if
 from sklearn.utils.parallel import Parallel, delayed
-from sklearn.utils.validation import check_is_fitted
 
 from ._copies import without_learning
 from ._cv_results import tabulate
+from ._delegation import delegate, forward
 from ._extras import progress
 from ._flags import FlaggedTable
 from ._pipeline import UnlearningPipeline
@@ -27,23 +26,6 @@ from ._tables import take_per_row, take_rows
 from ._typing import Estimator, Positions, Table
 from ._validation import check_count, count_budget, is_number
 from .metrics import UnlearningScorer, UnreachedError, smallest_budget, unlearning_scorer
-
-
-def _delegate(method: str) -> Any:
-    def call(self: BudgetSearchCV, X: Table, *args: Any, **params: Any) -> Any:
-        check_is_fitted(self, "best_estimator_")
-        return getattr(self.best_estimator_, method)(X, *args, **params)
-
-    call.__name__, call.__doc__ = method, f"Call ``{method}`` of ``best_estimator_``."
-    return available_if(lambda self: self.refit and hasattr(self.estimator, method))(call)
-
-
-def _forward(name: str) -> property:
-    def get(self: BudgetSearchCV) -> Any:
-        check_is_fitted(self, "best_estimator_")
-        return getattr(self.best_estimator_, name)
-
-    return property(get, doc=f"The ``{name}`` of ``best_estimator_``.")
 
 
 class BudgetSearchCV(MetaEstimatorMixin, BaseEstimator):
@@ -204,17 +186,17 @@ class BudgetSearchCV(MetaEstimatorMixin, BaseEstimator):
         self.__dict__.update(fitted)
         return self
 
-    predict = _delegate("predict")
-    predict_proba = _delegate("predict_proba")
-    predict_log_proba = _delegate("predict_log_proba")
-    decision_function = _delegate("decision_function")
-    score = _delegate("score")
+    predict = delegate("predict", "best_estimator_")
+    predict_proba = delegate("predict_proba", "best_estimator_")
+    predict_log_proba = delegate("predict_log_proba", "best_estimator_")
+    decision_function = delegate("decision_function", "best_estimator_")
+    score = delegate("score", "best_estimator_")
 
-    certify_ = _forward("certify_")
-    selection_ = _forward("selection_")
-    classes_ = _forward("classes_")
-    n_features_in_ = _forward("n_features_in_")
-    feature_names_in_ = _forward("feature_names_in_")
+    certify_ = forward("certify_", "best_estimator_")
+    selection_ = forward("selection_", "best_estimator_")
+    classes_ = forward("classes_", "best_estimator_")
+    n_features_in_ = forward("n_features_in_", "best_estimator_")
+    feature_names_in_ = forward("feature_names_in_", "best_estimator_")
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Route to the pipeline, the splitter and the scorer, as GridSearchCV does."""

@@ -12,6 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 
+from ._copies import is_active
 from ._typing import Estimator, Table
 from ._unlearner import DistributionalUnlearner
 
@@ -20,10 +21,6 @@ Steps: TypeAlias = list[tuple[str, Estimator]]
 
 def routing_enabled() -> bool:
     return bool(get_config()["enable_metadata_routing"])
-
-
-def is_active(step: Estimator) -> bool:
-    return step is not None and not isinstance(step, str)
 
 
 def find_unlearner(steps: Steps) -> int:

@@ -1,4 +1,4 @@
-"""Scoring a model on both domains, and choosing a budget from the scores."""
+"""Scoring a model on both domains, choosing a budget, and comparing with a refit."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
+from sklearn.linear_model import PoissonRegressor
 from sklearn.metrics import check_scoring, get_scorer
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import UNUSED
@@ -19,9 +20,9 @@ from ._pipeline import UnlearningPipeline
 from ._steps import routing_enabled
 from ._tables import as_table, take_rows
 from ._typing import Estimator, Floats, Mask, Table
-from ._validation import is_number
+from ._validation import check_per_row, is_number
 
-__all__ = ["smallest_budget", "unlearning_scorer"]
+__all__ = ["generalization_error_divergence", "smallest_budget", "unlearning_scorer"]
 
 
 def unlearning_scorer(
@@ -250,3 +251,48 @@ def _baselines(
                 "nothing is deleted, but has no scores for that. Add n_r=0 to the grid."
             )
     return np.array([by_model.get(model, 0) for model in models])
+
+
+def generalization_error_divergence(
+    estimator: Estimator, refit: Estimator, X: Table, y: Table
+) -> float:
+    """The mean absolute difference between two models' losses on new rows (Zou et al.).
+
+    The loss is the log-loss for classifiers, the Poisson negative log-likelihood for a
+    PoissonRegressor, and the squared error for other regressors.
+
+    Parameters
+    ----------
+    estimator, refit : fitted estimators
+        The unlearned model, and one trained from scratch on the remaining rows.
+    X, y : array-like, sparse matrix or frame
+        Rows that neither was trained on.
+
+    Returns
+    -------
+    divergence : float
+    """
+    labels = np.asarray(check_per_row(y, "y", as_table(X, "X"), "X"))
+    model = getattr(refit, "estimator_", refit)
+    counts = isinstance(
+        model[-1] if isinstance(model, Pipeline) else model, PoissonRegressor
+    )
+
+    def losses(fitted: Estimator) -> Floats:
+        if is_classifier(fitted):
+            own = labels.reshape(-1, 1) == fitted.classes_
+            if not own.any(axis=1).all():
+                raise ValueError(
+                    f"y has labels outside the classes {fitted.classes_.tolist()}."
+                )
+            return -np.log(np.maximum(fitted.predict_proba(X)[own], np.finfo(float).tiny))
+        predicted = fitted.predict(X).reshape(len(labels), -1)
+        targets = labels.reshape(predicted.shape)
+        each = (
+            predicted - targets * np.log(predicted)
+            if counts
+            else (predicted - targets) ** 2
+        )
+        return each.sum(axis=1)
+
+    return float(np.mean(np.abs(losses(estimator) - losses(refit))))

@@ -1,8 +1,22 @@
 import numpy as np
 import pytest
 import sklearn
+from threadpoolctl import threadpool_limits
 
 from skunlearn.certificates import _witness
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_thread():
+    """On problems this small threads only get in each other's way."""
+    with threadpool_limits(1):
+        yield
+
+
+@pytest.fixture
+def two_threads():
+    with threadpool_limits(2):
+        yield
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
-from skunlearn import DistributionalUnlearner, make_unlearning_pipeline
+from skunlearn import CertifiedUnlearner, DistributionalUnlearner, make_unlearning_pipeline
 
 
 def every_fourth_row(X):
@@ -36,10 +36,12 @@ def checks_of(*estimators):
                 (DistributionalUnlearner(0.2), LogisticRegression()),
                 (DistributionalUnlearner(0.2), Ridge()),
             ]
-        )
+        ),
+        CertifiedUnlearner(LogisticRegression(tol=1e-12, max_iter=10_000)),
+        CertifiedUnlearner(Ridge(tol=1e-12)),
     ),
 )
-def test_pipeline(estimator, check):
+def test_pipeline_and_remover(estimator, check):
     check(estimator)
 
 

@@ -179,6 +179,7 @@ def test_pickle_drops_an_embedder_that_came_fitted(messages):
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("family", [None, Gaussian()])
+@pytest.mark.usefixtures("two_threads")
 def test_blocks_and_threads_change_nothing(monkeypatch, pair, container, metric, family):
     u = DistributionalUnlearner(metric=metric, family=family)
     whole, ranking = u.fit(*map(container, pair)).certify_, u.ranking_
@@ -192,6 +193,7 @@ def test_blocks_and_threads_change_nothing(monkeypatch, pair, container, metric,
         assert u.fit(*map(container, pair)).certify_ == blocked
 
 
+@pytest.mark.usefixtures("two_threads")
 def test_concurrent_fits_leave_blas_as_it_was(monkeypatch, pair):
     monkeypatch.setattr(_blocks, "BLOCK_BYTES", 256)
     before = threadpool_info()

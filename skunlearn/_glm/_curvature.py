@@ -30,7 +30,9 @@ class InverseHessian:
         design = objective.design
         coupled, curvatures = objective.loss.coupled, objective.curvatures(outputs)
         chances = objective.loss.curvature(outputs) if coupled else np.zeros_like(outputs)
-        own = curvatures * (1 - chances)
+        # The likeliest class's 1 - p is summed from the others, which does not cancel.
+        lesser = np.where(chances > 0.5, 0, chances).sum(axis=1, keepdims=True)
+        own = curvatures * np.where(chances > 0.5, lesser, 1 - chances)
         self._whole = self._diagonal = None
         self._blocks: list[Floats] = []
 

@@ -1,0 +1,138 @@
+"""Time unlearn beside the fastest scikit-learn refit that is as accurate.
+
+python benchmarks/removal_speed.py DATA_FOLDER
+
+Every solver is warm-started from the deployed model, gets the remaining rows already
+copied out, and is given the loosest tolerance at which it lands within our radius of
+the exact refit. Finding that tolerance is not counted.
+"""
+
+import copy
+import sys
+import time
+import warnings
+
+import numpy as np
+from _datasets import census_features, read, text_features
+from _measure import ms, print_header, print_row, side_by_side
+from scipy import sparse
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+
+from skunlearn import CertifiedUnlearner
+
+SOLVERS = ["lbfgs", "newton-cg", "newton-cholesky", "sag", "saga"]
+
+
+def synthetic(n, d, correlated=False):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n, d))
+    if correlated:
+        # Variances that fall off as 1 / rank in a random basis, as embeddings' do.
+        X = X / np.sqrt(np.arange(1, d + 1)) @ np.linalg.qr(rng.normal(size=(d, d)))[0]
+        X /= X.std(axis=0)
+    y = rng.random(n) < expit(2 * X @ rng.normal(size=d) / np.sqrt(d))
+    return X, y
+
+
+def parameters(model):
+    return np.append(model.coef_, model.intercept_)
+
+
+def refit(deployed, X, y, solver, tol, max_iter=10_000):
+    model = copy.deepcopy(deployed)
+    return model.set_params(solver=solver, tol=tol, max_iter=max_iter, warm_start=True).fit(
+        X, y
+    )
+
+
+def qualified_refits(deployed, X, y, exact, radius):
+    """For each solver that gets within the radius, its quickest call that does."""
+    calls, fastest = {}, np.inf
+    for solver in SOLVERS:
+        if solver == "newton-cholesky" and X.shape[1] > 5000:
+            continue
+        # The stochastic solvers are stopped where they cannot be the fastest any more.
+        start = time.perf_counter()
+        refit(deployed, X, y, solver, 0, max_iter=1)
+        limit = int(min(3 * fastest / (time.perf_counter() - start), 5000)) + 5
+        max_iter = limit if solver in ("sag", "saga") else 10_000
+        for tol in np.geomspace(1e-4, 1e-14, 21):
+            start = time.perf_counter()
+            model = refit(deployed, X, y, solver, tol, max_iter)
+            seconds = time.perf_counter() - start
+            if np.linalg.norm(parameters(model) - exact) <= radius:
+                calls[solver] = lambda s=solver, t=tol: refit(deployed, X, y, s, t)
+                fastest = min(fastest, seconds)
+                break
+            if seconds > 2 * fastest or model.n_iter_.max() >= max_iter:
+                break
+    return calls
+
+
+def compare(name, X, y, remove, C=1.0):
+    deployed = LogisticRegression(C=C, max_iter=1000).fit(X, y)
+    adoption = side_by_side({0: lambda: CertifiedUnlearner.from_fitted(deployed, X, y)}, 1)[
+        0
+    ]
+    fitted = CertifiedUnlearner.from_fitted(deployed, X, y)
+
+    def unlearn():
+        remover = copy.copy(fitted)
+        vars(remover).update(vars(fitted))  # A copy alone would drop the stored factor.
+        return remover.unlearn(X, y, remove=remove)
+
+    certificate, X_kept, y_kept = unlearn().certify_, X[~remove], y[~remove]
+    solver = "newton-cg" if sparse.issparse(X) else "newton-cholesky"
+    exact = parameters(refit(deployed, X_kept, y_kept, solver, 1e-14, 100))
+    refits = qualified_refits(deployed, X_kept, y_kept, exact, certificate.radius)
+    seconds = side_by_side({"unlearn": unlearn} | refits, repeats=5)
+    ours, best = seconds.pop("unlearn"), min(seconds, key=seconds.get)
+    print_row(
+        name,
+        f"{certificate.radius:.0e}",
+        f"{ms(seconds[best])} ({best})",
+        f"{ms(ours)} ({certificate.n_steps} steps)",
+        f"{seconds[best] / ours:.1f}x",
+        ms(adoption),
+    )
+
+
+def main(folder):
+    warnings.simplefilter("ignore")
+    rng = np.random.default_rng(1)
+    print_header("Data", "Radius", "Fastest refit", "unlearn", "Speed-up", "One-off cost")
+    for n, d, correlated in [
+        (100_000, 200, False),
+        (4000, 2000, False),
+        (20_000, 768, True),
+    ]:
+        X, y = synthetic(n, d, correlated)
+        name = f"{n:,} x {d:,}{', correlated' * correlated}"
+        compare(f"{name}, 2% removed", X, y, rng.permutation(n) < n // 50)
+    compare(f"{name}, half a class removed", X, y, y & (rng.random(n) < 0.5))
+
+    sms = read(folder, "sms_spam")
+    X, y = text_features().fit_transform(sms["text"]), (sms["label"] == "spam").to_numpy()
+    compare("sms_spam TF-IDF, 2% removed", X, y, rng.random(len(y)) < 0.02, C=10)
+    compare(
+        "sms_spam TF-IDF, half the spam removed", X, y, y & (rng.random(len(y)) < 0.5), C=10
+    )
+
+    adult = read(folder, "adult").drop(columns="split")
+    y, women = (
+        (adult.pop("income") == ">50K").to_numpy(),
+        (adult["sex"] == "Female").to_numpy(),
+    )
+    remove = women & (rng.random(len(y)) < 0.5)
+    compare(
+        "adult, half the women removed", census_features().fit_transform(adult), y, remove
+    )
+    unscaled = (
+        census_features().set_params(standardscaler="passthrough").fit_transform(adult)
+    )
+    compare("adult unscaled, half the women removed", unscaled, y, remove)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

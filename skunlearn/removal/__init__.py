@@ -1,0 +1,7 @@
+"""Certified removal of rows from a trained linear model, after Zou et al."""
+
+from ._certificate import RemovalCertificate
+from ._estimator import CertifiedUnlearner
+from ._newton import newton_steps_needed
+
+__all__ = ["CertifiedUnlearner", "RemovalCertificate", "newton_steps_needed"]

@@ -1,0 +1,219 @@
+"""A computed bound on the distance from some parameters to the exact minimiser.
+
+Let H be the Hessian at the parameters, with least eigenvalue at least mu, and nu the
+gradient's length under the inverse of H. If a step of length t under H changes the
+Hessian by a factor of at most exp(kappa t), the distance is at most
+
+    -log(1 - kappa nu) / (kappa sqrt(mu)).
+
+Rounding is part of nu. An error in a row's output acts as an offset in that row's loss,
+and so adds only its length under that row's curvature.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from .._glm import InverseHessian, Iterate, Objective
+from .._glm._design import Part
+from .._moments import MAX_COVARIANCE_FEATURES
+from .._typing import Floats
+
+_EPS = np.finfo(np.float64).eps
+# For the rounding of the bound's own arithmetic, and of the curvatures in it.
+_SAFETY = 1.01
+
+
+@dataclass(frozen=True)
+class ErrorBound:
+    gradient_part: float
+    rounding_part: float
+    mu: float
+    #: Kappa times the square root of mu: per unit of Euclidean distance.
+    kappa: float
+    #: How far the parameters are from the subspace that the argument works in.
+    offset: float
+
+    @property
+    def value(self) -> float:
+        return self._distance(self.gradient_part + self.rounding_part)
+
+    @property
+    def floor(self) -> float:
+        """What it would be at a gradient of zero."""
+        return self._distance(self.rounding_part)
+
+    def _distance(self, nu: float) -> float:
+        linear = _SAFETY * nu / math.sqrt(self.mu) if self.mu > 0 else math.inf
+        if not self.kappa * linear < 1:
+            return math.inf
+        bent = -math.log1p(-self.kappa * linear) / self.kappa if self.kappa else linear
+        return bent + self.offset
+
+
+def summation_error(objective: Objective, iterate: Iterate) -> float:
+    """A bound on the rounding of the gradient, given the rows' outputs."""
+    design = objective.design
+    with np.errstate(over="ignore", invalid="ignore"):
+        sizes = np.linalg.norm(objective.residuals(iterate.outputs), axis=1)
+        terms = sizes.dot(np.where(objective.weights > 0, design.row_norms, 0))
+    depth = design.summation_depth + iterate.outputs.shape[1] + 8
+    return float(
+        _EPS * (depth * terms + np.linalg.norm(_penalty_error(objective, iterate)))
+    )
+
+
+def quick_bound(objective: Objective, iterate: Iterate) -> ErrorBound:
+    """From norms alone, at the cost of one pass."""
+    design, mu = objective.design, _least_curvature(objective, iterate.outputs)
+    scale = 1 / math.sqrt(mu) if mu > 0 else math.inf
+    magnitudes = design.row_norms * np.linalg.norm(iterate.parameters)
+    drift = _output_error(objective, iterate, magnitudes, design.n_parameters)
+    rounding = scale * summation_error(objective, iterate) + drift
+    return _bound(
+        objective, iterate, scale * np.linalg.norm(iterate.gradient), rounding, mu
+    )
+
+
+class CarefulObjective(Objective):
+    """With a gradient that is summed almost exactly, at several times the cost."""
+
+    def gradient(self, parameters: Floats) -> tuple[Floats, Floats]:
+        outputs = self.design.map(lambda part: part.times(parameters))
+        with np.errstate(over="ignore", invalid="ignore"):
+            residuals = self.residuals(outputs)
+            # On this grid, sums of the terms' leading parts are exact in any order.
+            grid = np.ldexp(4.0, np.frexp(_term_magnitudes(self, residuals))[1])
+            leading, rest = self.design.sum(lambda part: _split_sums(part, residuals, grid))
+            return (leading + self.penalties * parameters) + rest, outputs
+
+
+def careful_bound(
+    objective: CarefulObjective,
+    iterate: Iterate,
+    inverse: InverseHessian | None,
+    slack: float,
+) -> ErrorBound:
+    """Term by term, and so whatever the columns' units.
+
+    ``inverse``, if there is one, times ``slack`` is at least the inverse Hessian.
+    """
+    design, size = objective.design, np.abs(iterate.parameters)
+    residuals = np.abs(objective.residuals(iterate.outputs))
+    # One rounding for each product, and the plain sum of what the grid left over.
+    leftover = 8 * _EPS * len(design) * design.summation_depth
+    errors = _EPS * ((0.5 + leftover) * _term_magnitudes(objective, residuals))
+    errors += _EPS * (_penalty_error(objective, iterate) + np.abs(iterate.gradient))
+    if inverse is None:
+        mu = _least_curvature(objective, iterate.outputs)
+        scale = 1 / math.sqrt(mu) if mu > 0 else math.inf
+        gradient_part, rounding = scale * np.linalg.norm(
+            [iterate.gradient, errors], axis=(1, 2)
+        )
+        reaches = scale * design.row_norms[:, np.newaxis]
+    else:
+        mu = 1 / (slack * inverse.norm())
+        gradient_part = math.sqrt(
+            slack * abs(np.vdot(iterate.gradient, inverse(iterate.gradient)))
+        )
+        rounding = np.vdot(errors, np.sqrt(slack * inverse.diagonal()))
+        reaches = np.sqrt(slack * np.abs(inverse.leverages(design)))
+    rounding += (
+        _EPS * (residuals.shape[1] + 3) * np.sum(residuals * reaches, where=residuals > 0)
+    )
+    magnitudes = np.linalg.norm(design.map(lambda p: p.mapped(np.abs).times(size)), axis=1)
+    n_terms = design.map(
+        lambda p: p.mapped(lambda v: np.abs(np.sign(v))).times(np.ones(len(size)))
+    )
+    rounding += _output_error(objective, iterate, magnitudes, n_terms)
+    return _bound(objective, iterate, gradient_part, rounding, mu)
+
+
+def safe_inverse(objective: Objective, outputs: Floats) -> InverseHessian | None:
+    """No less than the inverse Hessian; None if that is too large or too near singular."""
+    size = (
+        objective.penalties.size
+        if objective.loss.coupled
+        else objective.design.n_parameters
+    )
+    if size > MAX_COVARIANCE_FEATURES:
+        return None
+    margin = _EPS * size * (objective.design.summation_depth + size)
+    try:
+        return InverseHessian(objective, outputs, size, margin)
+    except np.linalg.LinAlgError:
+        return None
+
+
+def _bound(
+    objective: Objective, iterate: Iterate, gradient_part: float, rounding: float, mu: float
+) -> ErrorBound:
+    longest = objective.design.row_norms[objective.weights > 0].max()
+    off_centre = iterate.parameters - objective.centre(iterate.parameters)
+    offset = np.linalg.norm(off_centre) + 4 * _EPS * np.linalg.norm(iterate.parameters)
+    return ErrorBound(
+        *map(
+            float,
+            (gradient_part, rounding, mu, objective.loss.concordance * longest, offset),
+        )
+    )
+
+
+def _least_curvature(objective: Objective, outputs: Floats) -> float:
+    """A lower bound on the Hessian's least eigenvalue. Only the rows hold the intercept."""
+    penalty = float(np.min(objective.penalty))
+    if not objective.design.intercept:
+        return penalty
+    weights = objective.curvatures(outputs).min(axis=1, keepdims=True)
+    sums = objective.design.sum(lambda part: part.transposed_times(weights[part.rows]))[
+        :, 0
+    ]
+    if not 0 < (total := sums[-1]) < math.inf:
+        return 0.0
+    return penalty / (penalty / total + np.square(sums / total).sum())
+
+
+def _output_error(
+    objective: Objective, iterate: Iterate, magnitudes: Floats, n_terms: Floats | int
+) -> float:
+    """What rounding in the rows' outputs, and in the exponentials of them, adds to nu."""
+    errors = _EPS * ((n_terms / 2 + 2) * magnitudes + 2 * objective.loss.concordance)
+    curvatures = objective.curvatures(iterate.outputs).max(axis=1)
+    return math.sqrt(np.sum(curvatures * np.square(errors), where=curvatures > 0))
+
+
+def _penalty_error(objective: Objective, iterate: Iterate) -> Floats:
+    return 8 * objective.penalties * np.abs(iterate.parameters)
+
+
+def _term_magnitudes(objective: Objective, residuals: Floats) -> Floats:
+    sizes = np.abs(residuals)
+    return objective.design.sum(lambda p: p.mapped(np.abs).transposed_times(sizes[p.rows]))
+
+
+def _split_sums(part: Part, residuals: Floats, grid: Floats) -> Floats:
+    """The gradient's terms, summed in two: their parts on the grid, and the rest."""
+    sums, width = np.zeros((2, *grid.shape)), part.values.shape[1]
+    for k, residual in enumerate(residuals[part.rows].T):
+        terms = part.scaled(residual)
+        if sparse.issparse(terms):
+            pieces = _split(terms.data, grid[terms.indices, k])
+            sums[:, :width, k] = [
+                np.bincount(terms.indices, each, width) for each in pieces
+            ]
+        else:
+            sums[:, :width, k] = [
+                each.sum(axis=0) for each in _split(terms, grid[:width, k])
+            ]
+        if len(grid) > width:
+            sums[:, -1, k] = [each.sum() for each in _split(residual, grid[-1, k])]
+    return sums
+
+
+def _split(terms: Floats, grid: Floats) -> tuple[Floats, Floats]:
+    leading = (terms + grid) - grid
+    return leading, terms - leading

@@ -1,0 +1,186 @@
+"""Stepping from the old model to the minimiser for the remaining rows."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from .._glm import InverseHessian, Iterate, Objective, descend
+from .._moments import MAX_COVARIANCE_FEATURES
+from .._threads import serial_blas
+from .._typing import Floats
+from .._validation import check_count
+from ._error_bound import (
+    CarefulObjective,
+    ErrorBound,
+    careful_bound,
+    quick_bound,
+    safe_inverse,
+    summation_error,
+)
+
+_MAX_FACTORED = 4096
+_MAX_ROUNDS = 30
+_MAX_CAREFUL_STEPS = 40
+
+
+@dataclass(frozen=True)
+class Solution:
+    parameters: Floats
+    error_bound: float
+    n_steps: int
+    #: For the next call. It depends on every row seen so far.
+    preconditioner: InverseHessian | None
+
+
+def preconditioner_at(
+    objective: Objective, outputs: Floats, *, stalled: bool = False
+) -> InverseHessian:
+    """As much of the inverse Hessian as costs about a pass to apply, unless ``stalled``."""
+    affordable = max(512, math.isqrt(8 * objective.design.n_stored * outputs.shape[1]))
+    try:
+        return InverseHessian(
+            objective, outputs, _MAX_FACTORED if stalled else min(affordable, _MAX_FACTORED)
+        )
+    except np.linalg.LinAlgError:
+        return InverseHessian(objective, outputs, 0)
+
+
+def converge(
+    objective: Objective,
+    start: Floats,
+    radius: float,
+    preconditioner: InverseHessian | None,
+) -> Solution:
+    """Step until the error bound is at most ``radius``, or raise."""
+    with serial_blas():
+        current = Iterate.at(objective, start)
+    if preconditioner is None or preconditioner.shape != start.shape:
+        preconditioner = preconditioner_at(objective, current.outputs)
+    mu, n_steps = float(np.min(objective.penalty)), 0
+    # Refactoring pays once the steps since the last factor have cost as much.
+    patience = int(np.clip(start.size // 8, 10, 200))
+    for _ in range(_MAX_ROUNDS):
+        with serial_blas():
+            noise = summation_error(objective, current)
+            steps = islice(descend(objective, current, preconditioner), patience)
+            for step, (current, _) in enumerate(steps):
+                n_steps += step > 0
+                if not np.linalg.norm(current.gradient) <= max(0.7 * mu * radius, noise):
+                    continue
+                bound = quick_bound(objective, current)
+                if bound.value <= radius:
+                    return Solution(
+                        current.parameters, bound.value, n_steps, preconditioner
+                    )
+                if not bound.floor <= 0.7 * radius:
+                    break
+                mu, noise = bound.mu, 0.0
+        if step < patience - 1:
+            break
+        preconditioner = preconditioner_at(objective, current.outputs, stalled=True)
+    parameters, error_bound, more = _converge_carefully(
+        objective, current, radius, preconditioner
+    )
+    return Solution(parameters, error_bound, n_steps + more, preconditioner)
+
+
+def _converge_carefully(
+    objective: Objective, current: Iterate, radius: float, fallback: InverseHessian
+) -> tuple[Floats, float, int]:
+    """Where rounding hides the answer from the quick bound, as with unscaled columns."""
+    careful = _carefully(objective)
+    current = Iterate.at(careful, current.parameters)
+    factored, inverse = current.outputs, safe_inverse(careful, current.outputs)
+    steps, best = descend(careful, current, inverse or fallback), math.inf
+    for n_steps in range(_MAX_CAREFUL_STEPS):
+        if (step := next(steps, None)) is None:
+            break
+        current = step[0]
+        moved = np.linalg.norm(current.outputs - factored, axis=1)[
+            objective.weights > 0
+        ].max()
+        if (bend := objective.loss.concordance * moved) > 0.1 and inverse is not None:
+            factored, inverse, bend = (
+                current.outputs,
+                safe_inverse(careful, current.outputs),
+                0,
+            )
+            steps = islice(descend(careful, current, inverse or fallback), 1, None)
+        bound = careful_bound(careful, current, inverse, math.exp(min(bend, 1)))
+        if bound.value <= radius:
+            return current.parameters, bound.value, n_steps
+        best = min(best, bound.value)
+        if bound.floor > radius and bound.gradient_part <= bound.rounding_part:
+            break
+    reached = f"came within {best:.2g}" if best < math.inf else "found no bound"
+    raise ValueError(
+        f"The model could not be certified to lie within radius={radius:.2g} of an exact "
+        f"refit: the steps {reached}, and it is left as it was. The classes may be nearly "
+        "separable, or the columns far off centre. A stronger penalty, scaled features or "
+        "a larger radius (and so more noise) will help."
+    )
+
+
+def exact_newton(objective: Objective, start: Floats, n_steps: int) -> Solution:
+    """The slides' method: full steps with the exact Hessian, whatever error is left."""
+    size = start.size if objective.loss.coupled else len(start)
+    if size > MAX_COVARIANCE_FEATURES:
+        raise ValueError(
+            f"n_steps forms the whole Hessian, which is limited to "
+            f"{MAX_COVARIANCE_FEATURES:,} parameters; got {size:,}. Use n_steps=None."
+        )
+    current = Iterate.at(objective, start)
+    for _ in range(n_steps):
+        step = InverseHessian(objective, current.outputs, size)(current.gradient)
+        current = Iterate.at(objective, current.parameters - step)
+    return Solution(current.parameters, _best_bound(objective, current), n_steps, None)
+
+
+def _best_bound(objective: Objective, current: Iterate) -> float:
+    bound: ErrorBound = quick_bound(objective, current)
+    if not objective.design.intercept:
+        # The penalty alone then holds every parameter, however far away the minimiser.
+        return ErrorBound(
+            bound.gradient_part, bound.rounding_part, bound.mu, 0, bound.offset
+        ).value
+    careful = _carefully(objective)
+    current = Iterate(current.parameters, *careful.gradient(current.parameters))
+    return min(
+        bound.value,
+        careful_bound(careful, current, safe_inverse(careful, current.outputs), 1).value,
+    )
+
+
+def _carefully(objective: Objective) -> CarefulObjective:
+    o = objective
+    return CarefulObjective(o.design, o.loss, o.targets, o.weights, o.penalty)
+
+
+def newton_steps_needed(n_rows: int, n_removed: int) -> int:
+    """The exact Newton steps that Zou et al. need when the features grow with the rows.
+
+    It is the least ``T > 1 + log2((1 + a) / (1 - 3 a))``, with
+    ``a = log(n_removed) / log(n_rows)``. The result is asymptotic, and certifies nothing
+    for one data set: :class:`CertifiedUnlearner` computes its error instead.
+
+    Examples
+    --------
+    >>> from skunlearn.removal import newton_steps_needed
+    >>> newton_steps_needed(250, 1), newton_steps_needed(10**6, 50)
+    (2, 5)
+    """
+    n_rows, n_removed = (
+        check_count(n_rows, "n_rows", 2),
+        check_count(n_removed, "n_removed"),
+    )
+    if n_removed**3 >= n_rows:
+        raise ValueError(
+            f"The formula needs n_removed below the cube root of n_rows; got {n_removed} "
+            f"of {n_rows}."
+        )
+    exponent = math.log(n_removed) / math.log(n_rows)
+    return math.floor(1 + math.log2((1 + exponent) / (1 - 3 * exponent))) + 1
