@@ -8,9 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from ._centred import ROWS_PER_SWEEP, Centred, centre_rows
@@ -24,6 +25,7 @@ BLOCK_BYTES = 2**21
 # Up to this many values float32 input is promoted, and so gives exactly the result
 # of its float64 copy. Beyond it the promotion would cost as much as the whole fit.
 MAX_PROMOTED_VALUES = 2**24
+MAX_LOADED_VALUES = 2**29
 # Few enough to keep the threads from waiting on the interpreter, and a constant, so
 # that sums round alike on any number of threads.
 _MAX_BATCHES = 32
@@ -47,22 +49,32 @@ class Block:
         return self._last[1]
 
 
+class Job(NamedTuple):
+    """``join`` gets ``function(block, *per_row)`` for each block, in row order.
+
+    The arrays ``per_row`` are cut to the block. Dask sends the function to every worker,
+    so it should hold nothing that grows with the rows.
+    """
+
+    function: Callable[..., Any]
+    join: Join
+    per_row: tuple[NDArray, ...] = ()
+
+
 class Deferred(Generic[T]):
     """A job that joins the next pass over its rows, to spare a pass of its own."""
 
-    def __init__(self, rows: Rows, job: Callable[[Block], Any], join: Join[T]) -> None:
-        self._rows: Rows | None = rows
-        self.job, self.join = job, join
+    def __init__(self, rows: Rows, job: Job) -> None:
+        self._rows, self.job = rows, job
         self.parts: list | None = None
 
     @cached_property
     def result(self) -> T:
-        if self.parts is None and self._rows is not None:
+        if self.parts is None:
             self._rows.sum(len)
-        result = self.join(self.parts or [])
+        result = self.job.join(self.parts or [])
         # The result may outlive the fit, and must not keep the rows alive.
-        self._rows = self.parts = None
-        del self.job, self.join
+        del self._rows, self.job, self.parts
         return result
 
 
@@ -82,13 +94,18 @@ class Rows:
         self._matrix = matrix
         self._positions = positions
         self._waiting: list[Deferred] = []
+        self._total: Deferred[Floats] | None = None
         self.name = name
-        self.is_sparse: bool = sparse.issparse(matrix)
         self.n_features: int = matrix.shape[1]
+        self.is_single = matrix.dtype == np.float32
         if dtype is None:
             large = not self.is_sparse and matrix.size > MAX_PROMOTED_VALUES
-            dtype = np.float32 if large and matrix.dtype == np.float32 else np.float64
+            dtype = np.float32 if large and self.is_single else np.float64
         self.dtype = np.dtype(dtype)
+
+    @property
+    def is_sparse(self) -> bool:
+        return sparse.issparse(self._matrix)
 
     def __len__(self) -> int:
         if self._positions is None:
@@ -97,13 +114,13 @@ class Rows:
 
     def subset(self, positions: Positions) -> Rows:
         """A view of some of the rows."""
-        return Rows(self._matrix, self.name, self._locate(positions), self.dtype)
+        return type(self)(self._matrix, self.name, self._locate(positions), self.dtype)
 
     def astype(self, dtype: Any) -> Rows:
         """A view whose blocks have another precision."""
         if self.dtype == dtype:
             return self
-        return Rows(self._matrix, self.name, self._positions, dtype)
+        return type(self)(self._matrix, self.name, self._positions, dtype)
 
     def take(self, positions: Positions) -> Matrix:
         """A copy of a few rows, checked to be finite."""
@@ -113,6 +130,13 @@ class Rows:
 
     def load(self, needed_by: str) -> Matrix:
         """A copy of all the rows in float64, checked to be finite."""
+        n_values = self._matrix.size * len(self) // self._matrix.shape[0]
+        if n_values > MAX_LOADED_VALUES:
+            raise ValueError(
+                f"{needed_by} copies the rows into memory, which is limited to "
+                f"{MAX_LOADED_VALUES:,} values a set; {self.name} has {n_values:,}. "
+                "'likelihood_ratio' and 'matching' have no such limit."
+            )
         return self.astype(np.float64).take(np.arange(len(self)))
 
     def column(self) -> Floats:
@@ -123,7 +147,7 @@ class Rows:
 
     def defer(self, job: Callable[[Block], Any], join: Join[T]) -> Deferred[T]:
         """Leave ``reduce(job, join)`` to be done during the next pass."""
-        deferred = Deferred(self, job, join)
+        deferred: Deferred[T] = Deferred(self, Job(job, join))
         self._waiting.append(deferred)
         return deferred
 
@@ -131,47 +155,38 @@ class Rows:
         """Join the per-row results of ``job``, on blocks of ``length`` rows."""
         return self.reduce(job, np.concatenate, length)
 
-    def sum(self, job: Callable[[Block], Any], *, length: int | None = None) -> Any:
+    def sum(
+        self, job: Callable[..., Any], *per_row: NDArray, length: int | None = None
+    ) -> Any:
         """Add up the results of ``job`` in float64, always in the same order."""
-        return self.reduce(job, add_up, length)
+        return self.reduce(job, add_up, length, per_row)
 
     def reduce(
-        self, job: Callable[[Block], Any], join: Join[T], length: int | None = None
+        self,
+        job: Callable[..., Any],
+        join: Join[T],
+        length: int | None = None,
+        per_row: tuple[NDArray, ...] = (),
     ) -> T:
-        """Make one pass. ``join`` gets the blocks' results in row order."""
-        length = length or self.block_length
-        waiting, self._waiting = self._waiting, []
-        jobs = [(each.job, each.join) for each in waiting] + [(job, join)]
-
-        def run(batch: range) -> list:
-            results: list[list] = [[] for _ in jobs]
-            # NaN and overflow show in the results, where check_finite names them.
-            with np.errstate(all="ignore"):
-                for start in batch:
-                    block = Block(self._read(slice(start, start + length)), start)
-                    for parts, (each_job, each_join) in zip(results, jobs, strict=True):
-                        _collect(parts, each_job(block), each_join)
-            return results
-
-        starts = range(0, len(self), length)
-        size = -(-len(starts) // _MAX_BATCHES)
-        batches = [starts[at : at + size] for at in range(0, len(starts), size)]
-        collected: list[list] = [[] for _ in jobs]
-        with parallel_map(len(batches)) as run_all, np.errstate(all="ignore"):
-            for results in run_all(run, batches):
-                for parts, new, (_, each_join) in zip(
-                    collected, results, jobs, strict=True
-                ):
-                    for part in new:
-                        _collect(parts, part, each_join)
-        for deferred, parts in zip(waiting, collected, strict=False):
+        """Make one pass; see ``Job``."""
+        waiting = self._take_waiting()
+        *others, own = self._run(
+            [*(d.job for d in waiting), Job(job, join, per_row)], length
+        )
+        for deferred, parts in zip(waiting, others, strict=True):
             deferred.parts = parts
-        return join(collected[-1])
+        with np.errstate(all="ignore"):
+            return join(own)
+
+    def expect_mean(self) -> Deferred[Floats]:
+        """Have the next pass add up the rows, as ``mean`` will be asked for."""
+        if self._total is None:
+            self._total = self.defer(_column_sums, add_up)
+        return self._total
 
     @cached_property
     def mean(self) -> Floats:
-        ones = np.ones(self.block_length, self.dtype)
-        total = self.sum(lambda block: block.values.T.dot(ones[: len(block)]))
+        total = self.expect_mean().result
         self.check_finite(total)
         return total / len(self)
 
@@ -190,17 +205,50 @@ class Rows:
         """Explain why values ``derived`` from these rows are not finite, if so."""
         if np.isfinite(derived).all():
             return
-        self._waiting.clear()
-        for row, column, value in filter(None, self.reduce(_first_fault, list)):
+        ordered = self._positions if self._positions is None else np.sort(self._positions)
+        in_order = type(self)(self._matrix, self.name, ordered, self.dtype)
+        for row, column, value in filter(None, in_order.reduce(_first_fault, list)):
             raise ValueError(
                 f"{self.name} contains {'NaN' if np.isnan(value) else 'infinity'} "
-                f"(row {self._locate(row)}, column {column}). Drop or impute such "
+                f"(row {in_order._locate(row)}, column {column}). Drop or impute such "
                 "values first, or pass an imputer as the embedder."
             )
         raise ValueError(
             f"{self.name} has values too large to add or square in {self.dtype}. "
             "Rescale the features."
         )
+
+    def _take_waiting(self) -> list[Deferred]:
+        waiting, self._waiting = self._waiting, []
+        return waiting
+
+    def _run(self, jobs: list[Job], length: int | None, first_row: int = 0) -> list[list]:
+        """The parts of each job's result. Blocks are numbered from ``first_row``."""
+        length = length or self.block_length
+
+        def run(batch: range) -> list[list]:
+            results: list[list] = [[] for _ in jobs]
+            # NaN and overflow show in the results, where check_finite names them.
+            with np.errstate(all="ignore"):
+                for start in batch:
+                    rows = slice(start, start + length)
+                    block = Block(self._read(rows), first_row + start)
+                    for parts, job in zip(results, jobs, strict=True):
+                        part = job.function(
+                            block, *(values[rows] for values in job.per_row)
+                        )
+                        _collect(parts, [part], job)
+            return results
+
+        starts = range(0, len(self), length)
+        size = -(-len(starts) // _MAX_BATCHES)
+        batches = [starts[at : at + size] for at in range(0, len(starts), size)]
+        collected: list[list] = [[] for _ in jobs]
+        with parallel_map(len(batches)) as run_all, np.errstate(all="ignore"):
+            for results in run_all(run, batches):
+                for parts, new, job in zip(collected, results, jobs, strict=True):
+                    _collect(parts, new, job)
+        return collected
 
     def _locate(self, where: Any) -> Any:
         return where if self._positions is None else self._positions[where]
@@ -221,17 +269,21 @@ def add_up(parts: list) -> Any:
     return sum(parts[1:], start=total)
 
 
-def _collect(parts: list, part: Any, join: Join) -> None:
-    parts.append(part)
+def _column_sums(block: Block) -> Floats:
+    return block.values.T.dot(np.ones(len(block), block.values.dtype))
+
+
+def _collect(parts: list, new: list, job: Job) -> None:
+    parts += new
     # Sums may be large matrices, and should not pile up.
-    if join is add_up:
+    if job.join is add_up:
         parts[:] = [add_up(parts)]
 
 
 def stack(matrices: list[Matrix]) -> Matrix:
     """Join the results of ``Rows.take``."""
-    if sparse.issparse(matrices[0]):
-        return sparse.vstack(matrices, format="csr")
+    if any(map(sparse.issparse, matrices)):
+        return sparse.vstack(list(map(sparse.csr_array, matrices)), format="csr")
     return np.concatenate(matrices)
 
 

@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ._blocks import Block, Deferred, Rows
-from ._tables import column_names, count_rows, is_pandas, take_rows
+from ._lazy_rows import as_rows
+from ._partitioned import Partitioned
+from ._tables import column_names, count_rows, index_of, take_rows
 from ._typing import Matrix, Table
-from ._validation import as_matrix
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
@@ -35,7 +36,7 @@ class RowsFingerprint:
         weights = (weights / rows.n_features).astype(rows.dtype)
 
         def job(block: Block) -> tuple[bool, int]:
-            if rows.is_sparse:
+            if sparse.issparse(block.values):
                 keys = block.values @ weights
             else:
                 # Unlike BLAS, einsum rounds alike on all processors of one family.
@@ -51,7 +52,7 @@ class RowsFingerprint:
         return rows.defer(job, finish)
 
     def matches(self, table: Table, name: str) -> bool:
-        rows = Rows(as_matrix(table, name), name, dtype=self.dtype)
+        rows = as_rows(table, name, self.dtype)
         if rows.is_sparse != self.is_sparse:
             fitted = "sparse" if self.is_sparse else "dense"
             raise ValueError(
@@ -84,7 +85,7 @@ class RowOrder:
     """
 
     n_rows: int
-    index: str | None
+    index: tuple[int, int] | None
     columns: tuple[tuple[Hashable, str, str], ...]
 
     @classmethod
@@ -93,7 +94,7 @@ class RowOrder:
             (label, *_content_and_order(_column(table, label)))
             for label in _telling_columns(table)
         )
-        return cls(count_rows(table), _index_digest(table), columns)
+        return cls(count_rows(table), index_of(table), columns)
 
     def check(self, table: Table, name: str) -> None:
         """Raise unless the rows of ``table`` line up."""
@@ -102,7 +103,7 @@ class RowOrder:
             raise ValueError(
                 f"{problem}: it has {count_rows(table)} rows, not {self.n_rows}."
             )
-        if self.index is not None and _index_digest(table) not in (None, self.index):
+        if self.index is not None and index_of(table) not in (None, self.index):
             raise ValueError(f"{problem}: its index has other labels or another order.")
         for label, content, order in self.columns:
             if (column := _column(table, label)) is not None:
@@ -196,6 +197,9 @@ def _as_array(table: Table) -> NDArray:
 
 def _telling_columns(table: Table) -> list[Hashable]:
     """The most varied columns, as many as are cheap; None stands for whole rows."""
+    # Reading a column of either would cost a pass over the disk.
+    if isinstance(table, Partitioned | np.memmap):
+        return []
     names = column_names(table)
     if names is None and isinstance(table, np.ndarray) and table.ndim == 2:
         names = list(range(table.shape[1]))
@@ -209,6 +213,8 @@ def _telling_columns(table: Table) -> list[Hashable]:
 
 
 def _column(table: Table, label: Any) -> Table | None:
+    if isinstance(table, Partitioned):
+        return None
     if label is None:
         return table
     if (names := column_names(table)) is not None:
@@ -221,9 +227,3 @@ def _column(table: Table, label: Any) -> Table | None:
 def _content_and_order(column: Table) -> tuple[str, str]:
     keys = row_keys(column)
     return _digest(keys.sum()), _digest(_weighted_sum(keys))
-
-
-def _index_digest(table: Table) -> str | None:
-    if not is_pandas(table):
-        return None
-    return _digest(_weighted_sum(pd.util.hash_pandas_object(table.index).to_numpy()))

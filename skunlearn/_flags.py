@@ -8,7 +8,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ._tables import column_names
+from ._partitioned import Partitioned
+from ._tables import column_names, in_memory
 from ._typing import Mask, Table
 from ._validation import check_aligned, check_mask, check_per_row
 
@@ -34,10 +35,14 @@ class FlaggedTable:
                 f"forget_mask flags {'every' if self.flagged.any() else 'no'} row "
                 f"(n_samples={len(self.flagged)}); it must flag some rows and leave others."
             )
+        if isinstance(self.X, Partitioned):
+            self.y = None  # Nothing that reads partitions uses labels.
         if self.y is not None:
             self.y = check_per_row(self.y, "y", self.X, "X")
         if self.groups is not None:
-            self.groups = check_aligned(self.groups, self.groups_name, self.X, "X")
+            self.groups = in_memory(
+                check_aligned(self.groups, self.groups_name, self.X, "X")
+            )
         self.forget_positions = np.flatnonzero(self.flagged)
 
 

@@ -104,8 +104,8 @@ def scatter(rows: Rows, centre: Floats, basis: Floats | None = None) -> Floats:
     rows = rows.astype(np.float64)
     # Each block yields a square matrix, so it should hold at least as many values.
     length = max(rows.n_features, BLOCK_BYTES // (8 * rows.n_features))
-    if basis is None:
-        length = max(length, rows.block_length)
+    if basis is None and rows.is_sparse:
+        length = max(length, 2**14)
     total = rows.sum(lambda block: outer_products(block.centred(centre)), length=length)
     rows.check_finite(total)
     return total

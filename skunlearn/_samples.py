@@ -15,17 +15,20 @@ from ._copies import embed_all, embed_held_out, is_stateless
 from ._fingerprint import RowsFingerprint, TableFingerprint
 from ._flags import FlaggedTable
 from ._groups import Grouping
+from ._lazy_rows import as_rows
+from ._partitioned import Partitioned
 from ._tables import (
     column_names,
     count_dimensions,
     count_rows,
+    in_memory,
     match_columns,
     stack_tables,
     take_per_row,
     take_rows,
 )
-from ._typing import Estimator, Matrix, Positions, Table
-from ._validation import as_matrix, check_not_empty, check_per_row
+from ._typing import Estimator, Positions, Table
+from ._validation import as_matrix, check_aligned, check_not_empty, check_per_row
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class Split:
 
 
 class Samples:
-    """Two samples that are numeric as given, checked to be finite.
+    """Two samples that are numeric as given.
 
     Attributes
     ----------
@@ -61,7 +64,7 @@ class Samples:
         self.n_features_in: int | None = forget.n_features
         self._features = forget, retain
         self._fingerprint = RowsFingerprint.defer(forget)
-        retain.check_finite(retain.mean)
+        retain.expect_mean()
 
     @property
     def features(self) -> tuple[Rows, Rows]:
@@ -79,6 +82,9 @@ class Samples:
         return self.features
 
     def fingerprint(self) -> RowsFingerprint | TableFingerprint:
+        """Of the forget rows. By now at the latest, all rows are checked to be finite."""
+        retain = self._features[1]
+        retain.check_finite(retain.mean)
         return self._fingerprint.result
 
 
@@ -133,12 +139,18 @@ class EmbeddedSamples(Samples):
 
 
 def samples_from_pair(
-    forget: Table, retain: Table, y_forget: Table, y_retain: Table, embedder: Estimator
+    forget: Table,
+    retain: Table,
+    y_forget: Table,
+    y_retain: Table,
+    embedder: Estimator,
+    forget_groups: Table = None,
+    retain_groups: Table = None,
 ) -> Samples:
     """Check the arguments of ``fit``."""
-    forget = check_not_empty(forget, "forget")
+    forget = check_not_empty(forget, "forget", lazy=embedder is None)
     if retain is not None:
-        retain = check_not_empty(retain, "retain")
+        retain = check_not_empty(retain, "retain", lazy=embedder is None)
     if retain is None or count_dimensions(retain) == 1 < count_dimensions(forget):
         raise ValueError(
             "fit takes two samples, (forget, retain), but retain is "
@@ -148,21 +160,37 @@ def samples_from_pair(
             "    model.fit(X, y, forget_mask=mask)"
         )
     retain = match_columns(retain, "retain", column_names(forget), "forget")
-    y = _join_labels(y_forget, y_retain, forget, retain)
+    lazy = isinstance(forget, Partitioned) or isinstance(retain, Partitioned)
+    y = None if lazy else _join_labels(y_forget, y_retain, forget, retain)
+    groups = [
+        labels
+        if labels is None
+        else in_memory(check_aligned(labels, f"{name}_groups", table, name))
+        for labels, name, table in [
+            (forget_groups, "forget", forget),
+            (retain_groups, "retain", retain),
+        ]
+    ]
+    names = "forget_groups", "retain_groups"
     if embedder is not None:
         _check_widths(_width(forget), _width(retain))
         table = stack_tables(forget, retain)
-        return EmbeddedSamples(table, count_rows(forget), y, embedder, {})
+        return EmbeddedSamples(table, count_rows(forget), y, embedder, {}).grouped(
+            groups[0], groups[1], names
+        )
 
-    matrices: list[Matrix] = [as_matrix(forget, "forget"), as_matrix(retain, "retain")]
-    _check_widths(matrices[0].shape[1], matrices[1].shape[1])
+    rows = [as_rows(forget, "forget"), as_rows(retain, "retain")]
+    _check_widths(rows[0].n_features, rows[1].n_features)
     # One layout and one precision, so that equal rows get equal scores in both sets.
-    if any(map(sparse.issparse, matrices)):
-        matrices = [sparse.csr_array(matrix) for matrix in matrices]
-    rows = Rows(matrices[0], "forget"), Rows(matrices[1], "retain")
-    single = all(matrix.dtype == np.float32 for matrix in matrices)
-    dtype = min(each.dtype for each in rows) if single else np.float64
-    return Samples(rows[0].astype(dtype), rows[1].astype(dtype), y, column_names(forget))
+    if rows[0].is_sparse != rows[1].is_sparse and not lazy:
+        rows = [as_rows(sparse.csr_array(each._matrix), each.name) for each in rows]
+    dtype = (
+        min(each.dtype for each in rows)
+        if all(each.is_single for each in rows)
+        else np.float64
+    )
+    samples = Samples(rows[0].astype(dtype), rows[1].astype(dtype), y, column_names(forget))
+    return samples.grouped(groups[0], groups[1], names)
 
 
 def samples_from_table(
@@ -175,7 +203,7 @@ def samples_from_table(
         order = np.concatenate([forget, retain])
         y = take_rows(y, order)
     if embedder is None:
-        rows = Rows(as_matrix(X, "X"), "X")
+        rows = as_rows(X, "X")
         samples = Samples(rows.subset(forget), rows.subset(retain), y, column_names(X))
     else:
         params = take_per_row(params, len(order), order)

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ._fingerprint import RowOrder
+from ._partitioned import Partitioned
 from ._tables import as_table, column_names, drop_column, is_pandas, take_rows
 from ._typing import Mask, Positions, Table
 from ._validation import check_aligned
@@ -60,30 +61,33 @@ class Selection:
 
         Parameters
         ----------
-        table : list, array, sparse matrix, series or frame
+        table : list, array, sparse matrix, series, frame or Dask collection
             The table that was selected from, or another with the same rows in the
             same order, such as its labels. Another length, another pandas index or
-            the same values in another order are refused.
+            the same values in another order are refused. A Dask collection gives a lazy
+            one, and is checked by its length and index alone.
         """
-        table = as_table(table, "table")
+        table = as_table(table, "table", lazy=True)
         self._row_order.check(table, "table")
+        if isinstance(table, Partitioned):
+            return table.filter(self.keep_mask)
         return take_rows(table, np.flatnonzero(self.keep_mask))
 
 
 def separate_ids(X: Table, ids: Table) -> tuple[Table, Table | None]:
     """The features of ``X`` and its rows' ids; None stands for their positions."""
     if ids is None:
-        return X, X.index if is_pandas(X) else None
+        return X, X.index if is_pandas(X) or isinstance(X, Partitioned) else None
     names = column_names(X) or []
     if isinstance(ids, str):
         if ids not in names:
             raise ValueError(f"ids={ids!r} is not the name of a column of X.")
         return drop_column(X, ids), X[ids]
     checked = check_aligned(ids, "ids", X, "X")
-    if np.ndim(checked) != 1 and not isinstance(checked, list):
+    if len(getattr(checked, "shape", [0])) != 1:
         raise ValueError(f"ids must be one-dimensional; got shape {checked.shape}.")
     name = getattr(ids, "name", None)
-    if name in names and np.array_equal(X[name], checked):
+    if name in names and (isinstance(X, Partitioned) or np.array_equal(X[name], checked)):
         X = drop_column(X, name)
     return X, pd.Index(checked) if isinstance(checked, list) else checked
 
@@ -91,13 +95,19 @@ def separate_ids(X: Table, ids: Table) -> tuple[Table, Table | None]:
 def pick_ids(ids: Table | None, positions: Positions) -> NDArray:
     if ids is None:
         return positions
+    if isinstance(ids, Partitioned):
+        return ids.values(positions)
     return np.array(
         ids[positions] if isinstance(ids, pd.Index) else take_rows(ids, positions)
     )
 
 
-def shared_ids(ids: Table | None, keep_mask: Mask) -> NDArray:
-    """The ids that belong both to a removed row and to one that stays."""
+def shared_ids(ids: Table | None, selection: Selection) -> NDArray:
+    """The removed ids that also belong to a row that stays, as far as is known here."""
+    removed = pd.Index(selection.removed_ids, tupleize_cols=False)
+    if isinstance(ids, Partitioned):
+        # Only the removed ids were fetched. An index that restarts repeats among them.
+        return removed[removed.duplicated()].unique().to_numpy()
     if ids is None or (index := pd.Index(ids)).is_unique:
         return np.empty(0)
-    return index[~keep_mask].intersection(index[keep_mask]).to_numpy()
+    return removed.intersection(index[selection.keep_mask]).to_numpy()

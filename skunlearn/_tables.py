@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
+from ._partitioned import Partitioned, index_sums, is_dask
 from ._typing import Positions, Table
 
 
@@ -23,8 +25,21 @@ def is_polars(table: Table) -> bool:
     return polars is not None and isinstance(table, polars.DataFrame | polars.Series)
 
 
-def as_table(table: Table, name: str) -> Table:
-    """``table`` in a container whose rows can be counted and picked."""
+def as_table(table: Table, name: str, *, lazy: bool = False) -> Table:
+    """``table`` in a container whose rows can be counted and picked.
+
+    A Dask collection is taken only where the caller says that it can stay ``lazy``.
+    """
+    if isinstance(table, Partitioned):
+        return table
+    if is_dask(table):
+        if not lazy:
+            raise ValueError(
+                f"{name} is a Dask collection, and this needs all of it in memory. Only "
+                "DistributionalUnlearner without an embedder reads partitions: use its "
+                "select and selection.apply, or call .compute() first."
+            )
+        return Partitioned(table)
     if sparse.issparse(table):
         return (table.reshape(-1, 1) if table.ndim == 1 else table).tocsr()
     if is_pandas(table) or is_polars(table) or isinstance(table, list):
@@ -44,9 +59,13 @@ def count_rows(table: Table) -> int:
 
 
 def count_dimensions(table: Table) -> int:
-    if hasattr(table, "shape"):
+    """Two also for a single column whose cells are vectors."""
+    if isinstance(table, Partitioned):
+        numbers = table.collection.ndim == 1 and is_numeric_dtype(table.collection.dtype)
+        return 1 if numbers else 2
+    if len(getattr(table, "shape", ())) > 1:
         return len(table.shape)
-    return 2 if table and np.ndim(table[0]) else 1
+    return 2 if np.ndim(next(iter(table), 0)) else 1
 
 
 def take_rows(table: Table, positions: Positions) -> Table:
@@ -83,6 +102,18 @@ def stack_tables(first: Table, second: Table) -> Table:
     if all(isinstance(each, list) for each in pair):
         return first + second
     return np.concatenate([np.asarray(each) for each in pair])
+
+
+def in_memory(column: Table) -> Table:
+    """A column with one small value for each row, fetched if it is partitioned."""
+    return column.values() if isinstance(column, Partitioned) else column
+
+
+def index_of(table: Table) -> tuple[int, int] | None:
+    """Numbers that tell one pandas index from another, in memory or in partitions."""
+    return (
+        index_sums(table.index) if is_pandas(table) else getattr(table, "index_sums", None)
+    )
 
 
 def column_names(table: Table) -> list[Hashable] | None:

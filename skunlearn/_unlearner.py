@@ -23,7 +23,6 @@ from ._tables import match_columns
 from ._target import Target, smallest_certified_budget
 from ._typing import Estimator, Positions, Table
 from ._validation import (
-    check_aligned,
     check_mask,
     check_not_empty,
     check_option,
@@ -150,7 +149,7 @@ class DistributionalUnlearner(BaseEstimator):
 
         Parameters
         ----------
-        forget, retain : array-like, sparse matrix or frame
+        forget, retain : array-like, sparse matrix, frame or Dask collection
             A sample of the domain to forget and one of the domain to keep. Two 1-D
             numeric inputs are one feature each. Columns of frames are matched by name.
         y_forget, y_retain : array-like or None, default=None
@@ -166,13 +165,10 @@ class DistributionalUnlearner(BaseEstimator):
         """
         seed = self._check_params()
         embedder = _seeded(self.embedder, seed)
-        samples = samples_from_pair(forget, retain, y_forget, y_retain, embedder)
-        if forget_groups is not None:
-            forget_groups = check_aligned(forget_groups, "forget_groups", forget, "forget")
-        if retain_groups is not None:
-            retain_groups = check_aligned(retain_groups, "retain_groups", retain, "retain")
-        names = "forget_groups", "retain_groups"
-        self._fit(samples.grouped(forget_groups, retain_groups, names), seed)
+        groups = forget_groups, retain_groups
+        self._fit(
+            samples_from_pair(forget, retain, y_forget, y_retain, embedder, *groups), seed
+        )
         return self
 
     def transform(self, forget: Table = None) -> Positions:
@@ -190,7 +186,7 @@ class DistributionalUnlearner(BaseEstimator):
         """
         check_is_fitted(self)
         if forget is not None:
-            forget = check_not_empty(forget, "forget")
+            forget = check_not_empty(forget, "forget", lazy=self.embedder is None)
             forget = match_columns(forget, "forget", self._columns, "the fitted rows")
             if not self._fingerprint.matches(forget, "forget"):
                 raise ValueError(
@@ -218,7 +214,7 @@ class DistributionalUnlearner(BaseEstimator):
 
         Parameters
         ----------
-        X : array-like, sparse matrix or frame
+        X : array-like, sparse matrix, frame or Dask collection
             All rows, forget and retain.
         y : array-like or None, default=None
             The rows' labels, for the "influence" strategy and a supervised embedder.
@@ -235,15 +231,15 @@ class DistributionalUnlearner(BaseEstimator):
         -------
         selection : Selection
         """
-        X = check_not_empty(X, "X")
+        X = check_not_empty(X, "X", lazy=self.embedder is None)
         flagged = check_mask(forget_mask, "forget_mask", X)
         features, ids = separate_ids(X, ids)
         table = FlaggedTable(X, features, y, flagged, groups, "groups", ids)
         selection = self._select(table, self.embedder, {})
-        if len(shared := shared_ids(ids, selection.keep_mask)):
+        if len(shared := shared_ids(ids, selection)):
             warnings.warn(
                 f"{len(shared)} of the removed ids, such as {shared[0]!r}, also belong "
-                "to rows that stay, so deleting by id would delete too much. Pass "
+                "to other rows, so deleting by id would delete too much. Pass "
                 "unique ids=, or delete with selection.apply or keep_mask.",
                 stacklevel=2,
             )

@@ -12,7 +12,8 @@ import pandas as pd
 from pandas.api.types import infer_dtype, is_numeric_dtype
 from scipy import sparse
 
-from ._tables import as_table, count_rows, is_pandas, is_polars
+from ._partitioned import Partitioned
+from ._tables import as_table, count_rows, in_memory, index_of, is_pandas, is_polars
 from ._typing import Floats, Mask, Matrix, Table
 
 _USE_EMBEDDER = "Pass an embedder, such as TfidfVectorizer or a ColumnTransformer."
@@ -61,8 +62,8 @@ def count_budget(n_r: Any, n_forget: int) -> int:
     return nearest if nearest - exact <= 2 * precision * exact else math.floor(exact)
 
 
-def check_not_empty(table: Table, name: str) -> Table:
-    table = as_table(table, name)
+def check_not_empty(table: Table, name: str, *, lazy: bool = False) -> Table:
+    table = as_table(table, name, lazy=lazy)
     if count_rows(table) == 0:
         raise ValueError(f"{name} is empty: it needs at least one row.")
     _check_has_features(getattr(table, "shape", ()), name)
@@ -118,7 +119,7 @@ def _from_array(table: Table, name: str) -> Matrix:
     if array.dtype.kind not in "OSTU":
         return array
     if array.size and isinstance(array.flat[0], list | np.ndarray):
-        return _from_array([list(row) for row in array.ravel()], name)
+        return _from_array(array.ravel().tolist(), name)
     cells = array.astype(object, copy=False)
     if any(isinstance(cell, str | bytes) for cell in cells.flat):
         raise _not_numbers(name, "text")
@@ -128,8 +129,35 @@ def _from_array(table: Table, name: str) -> Matrix:
         raise type(error)(*_not_numbers(name, f"objects ({error})").args) from error
 
 
+def _holds_vectors(column: pd.Series) -> bool:
+    return not is_numeric_dtype(column) and isinstance(
+        next(iter(column), 0), list | np.ndarray
+    )
+
+
+def _from_vectors(column: pd.Series, name: str) -> Matrix:
+    if column.hasnans:
+        raise ValueError(f"{name} has rows without a vector in column {column.name!r}.")
+    if not isinstance(column.dtype, pd.ArrowDtype):
+        return _from_array(column.to_numpy(), name)
+    if column.list.len().nunique() > 1:
+        raise ValueError(f"The rows of {name} have unequal lengths.")
+    values = column.array.__arrow_array__().combine_chunks().flatten()
+    return _from_array(values.to_numpy(zero_copy_only=False).reshape(len(column), -1), name)
+
+
 def _from_pandas(frame: pd.DataFrame, name: str) -> Matrix:
     dtypes = set(frame.dtypes)
+    if not all(map(is_numeric_dtype, dtypes)):
+        columns = [column for _, column in frame.items()]
+        if any(map(_holds_vectors, columns)):
+            parts = [
+                _from_vectors(each, name)
+                if _holds_vectors(each)
+                else _from_pandas(each.to_frame(), name)
+                for each in columns
+            ]
+            return np.hstack(parts) if len(parts) > 1 else parts[0]
     if frame.shape[1] == 1 and dtypes == {np.dtype(object)}:
         return _from_array(frame.to_numpy(), name)
     if not all(map(is_numeric_dtype, dtypes)):
@@ -158,7 +186,7 @@ def _from_polars(frame: Table, name: str) -> Matrix:
 
 def check_per_row(values: Table, name: str, table: Table, table_name: str) -> Table:
     """``values``, which must have one entry for each row of ``table``."""
-    values = as_table(values, name)
+    values = as_table(values, name, lazy=isinstance(table, Partitioned))
     if count_rows(values) != count_rows(table):
         raise ValueError(
             f"{name} must have one entry per row of {table_name}; got "
@@ -170,7 +198,16 @@ def check_per_row(values: Table, name: str, table: Table, table_name: str) -> Ta
 def check_aligned(values: Table, name: str, table: Table, table_name: str) -> Table:
     """As ``check_per_row``, and two pandas indexes must be the same."""
     values = check_per_row(values, name, table, table_name)
-    if is_pandas(values) and is_pandas(table) and not values.index.equals(table.index):
+    if is_pandas(values) and is_pandas(table):
+        aligned = values.index.equals(table.index)
+    else:
+        indexes = (
+            [index_of(values), table.index_sums]
+            if isinstance(table, Partitioned)
+            else [None]
+        )
+        aligned = None in indexes or indexes[0] == indexes[1]
+    if not aligned:
         raise ValueError(
             f"{name} has another index than {table_name}, so their rows may not "
             f"correspond. Use {name}.loc[{table_name}.index] to match them by label, "
@@ -181,7 +218,8 @@ def check_aligned(values: Table, name: str, table: Table, table_name: str) -> Ta
 
 def check_mask(mask: Table, name: str, table: Table) -> Mask:
     """A boolean array with one flag for each row of ``table``."""
-    flags = np.asarray(as_table(mask, name))
+    mask = as_table(mask, name, lazy=isinstance(table, Partitioned))
+    flags = np.asarray(in_memory(mask))
     if flags.dtype == object and infer_dtype(flags, skipna=False) == "boolean":
         flags = flags.astype(bool)
     if flags.dtype != bool or flags.ndim != 1:

@@ -1,4 +1,4 @@
-"""The examples, and every Python snippet in the README and the manual, run.
+"""The quickstart, and every Python snippet in the README and the manual, run.
 
 Snippets read public data sets by name. They get generated stand-ins, or the real files
 if SKUNLEARN_DATA names the folder that holds them.
@@ -9,6 +9,8 @@ import re
 import runpy
 from pathlib import Path
 
+import matplotlib as mpl
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -16,20 +18,37 @@ ROOT = Path(__file__).parents[1]
 SNIPPET = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [
     page
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    for page in [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
     if SNIPPET.search(page.read_text(encoding="utf-8"))
 ]
 
 
+def stand_in_census(rng, n=1500):
+    sex, age = rng.choice(["Female", "Male"], n), rng.integers(17, 90, n)
+    return pd.DataFrame(
+        {
+            "age": age,
+            "hours_per_week": rng.normal(38 + 6 * (sex == "Male"), 10),
+            "occupation": rng.choice(["Sales", "Tech-support", "?"], n),
+            "race": rng.choice(["White", "Black", "Other"], n),
+            "sex": sex,
+            "income": np.where(rng.logistic(size=n) < age / 20 - 3, ">50K", "<=50K"),
+            "split": "train",
+        }
+    )
+
+
 @pytest.fixture
-def data_folder(tmp_path, monkeypatch, messages):
+def data_folder(tmp_path, monkeypatch, messages, rng):
     if real := os.environ.get("SKUNLEARN_DATA"):
         for file in Path(real).resolve().glob("*.csv.gz"):
             (tmp_path / file.name).symlink_to(file)
     else:
         texts, labels = messages
         pd.DataFrame({"text": texts, "label": labels}).to_csv(tmp_path / "sms_spam.csv.gz")
+        stand_in_census(rng).to_csv(tmp_path / "adult.csv.gz", index=False)
     monkeypatch.chdir(tmp_path)
+    mpl.use("agg")
 
 
 @pytest.mark.usefixtures("data_folder")

@@ -61,6 +61,8 @@ CONTAINERS = {
     "pandas nullable": lambda rows: frame(rows).astype({"a": "Int64", "b": "boolean"}),
     "pandas sparse": lambda rows: frame(rows).astype(pd.SparseDtype(float, 0)),
     "polars": lambda rows: pl.DataFrame(rows, schema=NAMES).cast({"a": pl.Boolean}),
+    "pandas vectors": lambda rows: pd.Series(list(rows)),
+    "polars vectors": pl.Series,
     "untidy csr": untidy_csr,
     "bool csr": lambda rows: sparse.csr_array(rows.astype(bool)),
     "csr_matrix": sparse.csr_matrix,
@@ -108,7 +110,9 @@ def test_gaussian(flips, container, covariance):
 
 
 @pytest.mark.filterwarnings("ignore:pandas.DataFrame with sparse columns")
-@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize(
+    "container", [name for name in CONTAINERS if "vectors" not in name]
+)
 def test_select_and_pipeline_leave_their_input_alone(flips, rng, container):
     order = rng.permutation(200)
     rows, mask = np.vstack(flips)[order], order < 90

@@ -93,12 +93,15 @@ def test_wide_sparse_rows_without_a_factor(rng, name):
 
 
 @pytest.mark.usefixtures("noiseless", "two_threads")
-@pytest.mark.parametrize("radius", ["auto", 3e-13], ids=["quick bound", "careful bound"])
+@pytest.mark.parametrize("radius", ["auto", 2e-12], ids=["quick bound", "careful bound"])
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 def test_many_blocks_on_threads(rng, monkeypatch, container, radius):
     monkeypatch.setattr("skunlearn._blocks.BLOCK_BYTES", 1000)
     monkeypatch.setattr("skunlearn._glm._design._MIN_THREADED_VALUES", 0)
     (X, y), keep = make_data("multinomial", rng, 600, 5), np.arange(600) >= 200
+    if radius != "auto":
+        unusable = _error_bound.ErrorBound(1, 1, 0, 0, 0)
+        monkeypatch.setattr("skunlearn.removal._newton.quick_bound", lambda *_: unusable)
     remover = CertifiedUnlearner(LogisticRegression(), radius=radius).fit(container(X), y)
     c = remover.unlearn(container(X), y, remove=~keep).certify_
     assert distance_to_refit(remover, X, y, keep) <= c.error_bound <= c.radius

@@ -78,7 +78,7 @@ def test_an_auditor_can_check_the_ids(table, index):
 
 def test_ids_shared_with_kept_rows_warn(table):
     X, mask = table[0].set_axis(np.arange(270) % 135), table[1].to_numpy()
-    with pytest.warns(UserWarning, match="also belong to rows that stay"):
+    with pytest.warns(UserWarning, match="also belong to other rows"):
         selection = select(X, mask)
     assert len(selection.apply(X)) == 210
 

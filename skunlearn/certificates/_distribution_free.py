@@ -10,6 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from .._blocks import Block, Rows, stack
+from .._lazy_rows import gather
 from .._samples import Samples, Split
 from .._typing import Estimator, Floats, Matrix, Positions
 from ..tradeoff import Polygon
@@ -69,13 +70,19 @@ class DistributionFreeEvidence(Evidence):
         self._tests = [_Tests() for _ in hopeful]
         if any(hopeful):
             forget, retain = samples.held_out_features(training)
-            retain_values = retain.take(training.retain)
-            for population in np.flatnonzero(hopeful):
-                own, measured = (part[population] for part in forget_parts)
-                witness = _fit_witness(classifier, forget, retain, own, retain_values)
-                tests = self._tests[population]
-                tests.measure(
-                    witness, forget, measured, retain, retain_measured, sizes, failure
+            chosen = np.flatnonzero(hopeful)
+            retain_fit, retain_test, *own = gather(
+                [(retain, training.retain), (retain, np.concatenate(retain_measured))]
+                + [(forget, part[each]) for each in chosen for part in forget_parts]
+            )
+            retain_values = _values(retain_fit)
+            counts = [len(each) for each in retain_measured]
+            for population, fit, test in zip(chosen, own[::2], own[1::2], strict=True):
+                witness = _fit_witness(
+                    classifier, forget, retain, _values(fit), retain_values
+                )
+                self._tests[population].measure(
+                    witness, forget, test, retain_test, counts, sizes, failure
                 )
         self._ends = np.cumsum([len(tests.thresholds) for tests in self._tests])
         self._state_length = int(self._ends[-1])
@@ -137,9 +144,9 @@ class _Tests:
         self,
         witness: Witness,
         forget: Rows,
-        forget_measured: Positions,
-        retain: Rows,
-        retain_measured: list[Positions],
+        forget_measured: Rows,
+        retain_measured: Rows,
+        retain_counts: list[int],
         retain_sizes: Positions,
         failure: float,
     ) -> None:
@@ -150,10 +157,10 @@ class _Tests:
         def lowest(block: Block) -> Floats:
             return np.subtract(*witness(block), dtype=np.float64)
 
-        forget_low = np.sort(forget.subset(forget_measured).map(lowest))
-        retain_high = retain.subset(np.concatenate(retain_measured)).map(highest)
-        forget.check_finite(forget_low)
-        retain.check_finite(retain_high)
+        forget_low = np.sort(forget_measured.map(lowest))
+        retain_high = retain_measured.map(highest)
+        forget_measured.check_finite(forget_low)
+        retain_measured.check_finite(retain_high)
         self._scores = forget.defer(lambda block: _single(highest(block)), np.concatenate)
 
         # Raising a threshold to the next forget score misses no more rows, so only
@@ -166,7 +173,7 @@ class _Tests:
             forget_low[[*even, *tail_counts(n), *beyond[beyond < n]]]
         )
         self.misses = upper_band(np.searchsorted(forget_low, self.thresholds), n, failure)
-        ends = np.cumsum([len(each) for each in retain_measured])
+        ends = np.cumsum(retain_counts)
         self.retain_flagged = retain_sizes @ [
             upper_band(_count_at_least(scores, self.thresholds), len(scores), failure)
             for scores in np.split(retain_high, ends[:-1])
@@ -209,18 +216,23 @@ def _fit_witness(
     classifier: Estimator,
     forget: Rows,
     retain: Rows,
-    training: Positions,
+    forget_values: Matrix,
     retain_values: Matrix,
 ) -> Witness:
-    values = stack([forget.take(training), retain_values])
-    is_forget = np.repeat([1.0, 0.0], [len(training), retain_values.shape[0]])
+    values = stack([forget_values, retain_values])
+    is_forget = np.repeat([1.0, 0.0], [forget_values.shape[0], retain_values.shape[0]])
     if classifier is not None:
         # A classifier would report a NaN in its own words, without naming the sample.
-        forget.check_finite(forget.mean)
+        for rows in (forget, retain):
+            rows.check_finite(rows.mean)
         return classifier_witness(classifier, values, is_forget)
     # Any centre gives the same tests; the selective strategy subtracts this one anyway.
     with np.errstate(all="ignore"):
         return linear_witness(values, is_forget, retain.mean)
+
+
+def _values(rows: Rows) -> Matrix:
+    return rows.take(np.arange(len(rows)))
 
 
 def _count_at_least(scores: Floats, thresholds: Floats) -> Positions:

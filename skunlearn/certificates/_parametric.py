@@ -65,7 +65,9 @@ class ParametricEvidence(Evidence):
         self._forgotten, self._retained = np.split(populations, [len(measured[0])])
         self._forget, self._state_length = forget.astype(np.float64), 1 + forget.n_features
         # A measured row stands for its share of its whole population.
-        self._weights = np.zeros(len(forget))
+        self._weights = np.zeros(
+            len(forget), float if samples.learns_features else np.uint8
+        )
         for size, part in zip(groupings[0].sizes, measured[0], strict=True):
             self._weights[part] = size / len(part)
         self._n_retain = samples.n_retain
@@ -101,12 +103,15 @@ class ParametricEvidence(Evidence):
         forget = self._forget if rows is None else self._forget.subset(rows)
         weights = self._weights if rows is None else self._weights[rows]
 
-        def totals(block: Block) -> Floats:
-            entries = weights[block.rows], stages[block.rows], np.arange(len(block) + 1)
-            by_stage = sparse.csc_array(entries, shape=(n_stages, len(block)))
-            return block.centred(self.estimate.origin).combine(by_stage)
+        origin = self.estimate.origin
 
-        return np.column_stack([np.bincount(stages, weights, n_stages), forget.sum(totals)])
+        def totals(block: Block, weights: Floats, stages: Positions) -> Floats:
+            entries = weights.astype(np.float64), stages, np.arange(len(block) + 1)
+            by_stage = sparse.csc_array(entries, shape=(n_stages, len(block)))
+            return block.centred(origin).combine(by_stage)
+
+        counts = np.bincount(stages, weights, n_stages)
+        return np.column_stack([counts, forget.sum(totals, weights, stages)])
 
 
 class MedianEvidence(ParametricEvidence):
@@ -117,7 +122,7 @@ class MedianEvidence(ParametricEvidence):
     def states(
         self, ranking: Ranking, budgets: Positions, known: tuple[int, Floats] | None = None
     ) -> Floats:
-        weights = self._weights[ranking.order]
+        weights = self._weights[ranking.order].astype(np.float64)
         counts = np.append(weights[::-1].cumsum()[::-1], 0)[budgets]
         n_gone = np.append(0, np.cumsum(weights > 0))[budgets]
         if known is not None and self._medians is not None:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from .._blocks import Rows
+from .._lazy_rows import gather
 from .._moments import Whitening
 from .._typing import Floats, Positions
 from ..tradeoff._noise import Noise
@@ -32,7 +33,7 @@ def gaussian_misfits(
     direction = whitening.whiten_adjoint(gap / (np.linalg.norm(gap) or 1))
 
     def signs(population: int, chosen: Positions) -> Iterable[str]:
-        rows = observed.samples[population].subset(chosen).astype(np.float64)
+        rows = gather([(observed.samples[population], chosen)])[0].astype(np.float64)
         return _gaussian_signs(rows, means[population], whitening, direction, freedom)
 
     return _collect(observed, signs) if whitening.rank else ()

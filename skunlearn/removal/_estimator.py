@@ -16,6 +16,7 @@ from .._copies import without_learning
 from .._delegation import delegate, forward
 from .._glm import InverseHessian
 from .._selection import Selection, pick_ids, separate_ids
+from .._tables import as_table
 from .._typing import Estimator, Mask, Table
 from .._validation import check_count, check_mask, check_option, check_positive
 from .._version import __version__
@@ -122,7 +123,7 @@ class CertifiedUnlearner(MetaEstimatorMixin, BaseEstimator):
         self : CertifiedUnlearner
         """
         self._check_params()
-        estimator = clone(self.estimator)
+        estimator, X = clone(self.estimator), as_table(X, "X")
         fit_weighted(estimator, X, y, sample_weight)
         return self._adopt(estimator, X, y, sample_weight)
 
