@@ -5,11 +5,16 @@ import time
 import tracemalloc
 
 
-def side_by_side(calls, repeats=9):
-    """The median seconds of each named call, taking turns after one warm-up."""
+def side_by_side(calls, repeats=9, pause=0.0):
+    """The median seconds of each named call, taking turns after one warm-up.
+
+    BLAS threads keep spinning for a moment after a call. A ``pause`` before each call
+    keeps them from being charged to the next one.
+    """
     times = {name: [] for name in calls}
     for _ in range(repeats + 1):
         for name, call in calls.items():
+            time.sleep(pause)
             start = time.perf_counter()
             call()
             times[name].append(time.perf_counter() - start)

@@ -21,7 +21,7 @@ from sklearn.linear_model import LogisticRegression
 
 from skunlearn import CertifiedUnlearner
 
-SOLVERS = ["lbfgs", "newton-cg", "newton-cholesky", "sag", "saga"]
+SOLVERS = ["newton-cholesky", "newton-cg", "lbfgs", "sag", "saga"]
 
 
 def synthetic(n, d, correlated=False):
@@ -52,11 +52,16 @@ def qualified_refits(deployed, X, y, exact, radius):
     for solver in SOLVERS:
         if solver == "newton-cholesky" and X.shape[1] > 5000:
             continue
-        # The stochastic solvers are stopped where they cannot be the fastest any more.
-        start = time.perf_counter()
-        refit(deployed, X, y, solver, 0, max_iter=1)
-        limit = int(min(3 * fastest / (time.perf_counter() - start), 5000)) + 5
-        max_iter = limit if solver in ("sag", "saga") else 10_000
+        # A solver is stopped where it cannot be the fastest any more.
+        max_iter = 1
+        while max_iter < 10_000:
+            max_iter, start = 4 * max_iter, time.perf_counter()
+            model = refit(deployed, X, y, solver, 1e-14, max_iter)
+            arrived = np.linalg.norm(parameters(model) - exact) <= radius
+            if arrived or time.perf_counter() - start > 2 * fastest:
+                break
+        if not arrived:
+            continue
         for tol in np.geomspace(1e-4, 1e-14, 21):
             start = time.perf_counter()
             model = refit(deployed, X, y, solver, tol, max_iter)
@@ -65,7 +70,7 @@ def qualified_refits(deployed, X, y, exact, radius):
                 calls[solver] = lambda s=solver, t=tol: refit(deployed, X, y, s, t)
                 fastest = min(fastest, seconds)
                 break
-            if seconds > 2 * fastest or model.n_iter_.max() >= max_iter:
+            if seconds > 2 * fastest:
                 break
     return calls
 
@@ -86,7 +91,7 @@ def compare(name, X, y, remove, C=1.0):
     solver = "newton-cg" if sparse.issparse(X) else "newton-cholesky"
     exact = parameters(refit(deployed, X_kept, y_kept, solver, 1e-14, 100))
     refits = qualified_refits(deployed, X_kept, y_kept, exact, certificate.radius)
-    seconds = side_by_side({"unlearn": unlearn} | refits, repeats=5)
+    seconds = side_by_side({"unlearn": unlearn} | refits, repeats=7, pause=0.3)
     ours, best = seconds.pop("unlearn"), min(seconds, key=seconds.get)
     print_row(
         name,

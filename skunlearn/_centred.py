@@ -45,11 +45,11 @@ class DenseCentred:
     @cached_property
     def row_squares(self) -> Floats:
         """The squared norm of each row of ``z``."""
-        return _row_squares(self._z)
+        return row_squares(self._z)
 
     def scaled_row_squares(self, scale: Floats) -> Floats:
         """The squared norm of each row of ``z * scale``."""
-        return _row_squares(self._z * self._cast(scale))
+        return row_squares(self._z * self._cast(scale))
 
     def column_squares(self) -> Floats:
         """The squared norm of each column of ``z``."""
@@ -116,7 +116,7 @@ class SparseCentred:
         return sparse.csr_array((data, pattern.indices, pattern.indptr), pattern.shape)
 
 
-def _row_squares(z: Floats) -> Floats:
+def row_squares(z: Floats) -> Floats:
     # vecdot is the faster, but holds the interpreter lock for 500 rows or fewer.
     return np.vecdot(z, z) if z.shape[1] <= 512 else np.einsum("ij,ij->i", z, z)
 

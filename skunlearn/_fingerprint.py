@@ -171,7 +171,7 @@ def _numeric_keys(matrix: Matrix) -> NDArray[np.uint64]:
     def job(block: Block) -> NDArray[np.uint64]:
         values = block.values
         if not sparse.issparse(values):
-            return np.einsum("ij,j->i", _bits(values), weights)
+            return _bits(values).dot(weights)
         return (
             sparse.csr_array(
                 (_bits(values.data), values.indices, values.indptr), values.shape

@@ -11,7 +11,7 @@ from functools import cache
 from threadpoolctl import ThreadpoolController
 
 _borrowed = threading.RLock()
-_lent: list[int] = []
+_maps: list[Callable] = []
 
 
 @cache
@@ -20,26 +20,29 @@ def _blas() -> ThreadpoolController:
 
 
 @contextmanager
-def serial_blas() -> Iterator[int]:
-    """Keep BLAS to one thread, and yield the number that it had.
+def serial_blas() -> Iterator[Callable]:
+    """Keep BLAS to one thread, and yield a ``map`` on as many threads as it had.
 
-    Also for small products before a pass: once woken, BLAS threads spin for a while
-    on the cores that the pass needs.
+    Nested uses share the threads. It is also for small products before a pass: once
+    woken, BLAS threads spin for a while on the cores that the pass needs.
     """
     # The limit is process-wide, so a second, concurrent caller must leave it alone.
     if not _borrowed.acquire(blocking=False):
-        yield 1
+        yield map
         return
     try:
-        if _lent:
-            yield _lent[0]
+        if _maps:
+            yield _maps[0]
             return
-        _lent.append(max((lib["num_threads"] for lib in _blas().info()), default=1))
-        try:
-            with _blas().limit(limits=1):
-                yield _lent[0]
-        finally:
-            _lent.clear()
+        n_threads = max((lib["num_threads"] for lib in _blas().info()), default=1)
+        pool = ThreadPoolExecutor(n_threads)
+        _maps.append(pool.map if n_threads > 1 else map)
+        with _blas().limit(limits=1):
+            try:
+                yield _maps[0]
+            finally:
+                _maps.clear()
+                pool.shutdown(cancel_futures=True)
     finally:
         _borrowed.release()
 
@@ -49,10 +52,6 @@ def parallel_map(n_tasks: int) -> Iterator[Callable]:
     """Yield a ``map`` that runs on threads if there are several tasks."""
     if n_tasks < 2:
         yield map
-        return
-    with serial_blas() as n_threads:
-        pool = ThreadPoolExecutor(min(n_threads, n_tasks))
-        try:
-            yield pool.map
-        finally:
-            pool.shutdown(cancel_futures=True)
+    else:
+        with serial_blas() as threaded:
+            yield threaded

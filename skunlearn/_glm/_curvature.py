@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from .._typing import Floats
 from ._design import Design
@@ -74,8 +74,14 @@ class InverseHessian:
         if self._diagonal is not None:
             return self._diagonal * gradient
         if self._whole is not None:
-            return self._whole.dot(gradient.T.ravel()).reshape(self.shape[::-1]).T
-        return np.column_stack(list(map(np.dot, self._blocks, gradient.T)))
+            return (
+                _symmetric_times(self._whole, gradient.T.ravel())
+                .reshape(self.shape[::-1])
+                .T
+            )
+        if len(self._blocks) == 1 < gradient.shape[1]:  # Several right-hand sides.
+            return self._blocks[0].dot(gradient)
+        return np.column_stack(list(map(_symmetric_times, self._blocks, gradient.T)))
 
     def diagonal(self) -> Floats:
         if self._diagonal is not None:
@@ -85,7 +91,7 @@ class InverseHessian:
     def norm(self) -> float:
         """An upper bound on the largest eigenvalue, if ``is_exact``."""
         matrices = self._blocks if self._whole is None else [self._whole]
-        return max(float(np.linalg.norm(matrix)) for matrix in matrices)
+        return float(max(min(np.linalg.norm(m), np.linalg.norm(m, 1)) for m in matrices))
 
     def leverages(self, design: Design) -> Floats:
         """``row @ block @ row`` for each row of ``design`` and each output's block."""
@@ -94,6 +100,11 @@ class InverseHessian:
         return design.map(
             lambda part: np.column_stack(list(map(part.quadratic, self._blocks)))
         )
+
+
+def _symmetric_times(matrix: Floats, vector: Floats) -> Floats:
+    """Reads only half of the matrix, which is most of the cost."""
+    return blas.dsymv(1.0, matrix.T, vector)
 
 
 def _invert(matrix: Floats, margin: float | None) -> Floats:

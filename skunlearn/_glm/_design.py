@@ -10,11 +10,12 @@ import numpy as np
 from scipy import sparse
 
 from .._blocks import Rows, add_up
+from .._centred import row_squares
 from .._threads import parallel_map
-from .._typing import Floats, Matrix
+from .._typing import Floats, Matrix, Positions
 
 # Below this many stored values, a product is over before threads have started.
-_MIN_THREADED_VALUES = 2**20
+_MIN_THREADED_VALUES = 2**19
 _MAX_BATCHES = 8
 
 
@@ -31,11 +32,17 @@ class Part:
     def times(self, parameters: Floats) -> Floats:
         if not self._intercept:
             return self.values.dot(parameters)
-        return self.values.dot(parameters[:-1]) + parameters[-1]
+        product = self.values.dot(parameters[:-1])
+        product += parameters[-1]
+        return product
 
     def transposed_times(self, columns: Floats) -> Floats:
         product = self._transposed.dot(columns)
-        return np.vstack([product, columns.sum(axis=0)]) if self._intercept else product
+        return (
+            np.concatenate([product, columns.sum(axis=0, keepdims=True)])
+            if self._intercept
+            else product
+        )
 
     def mapped(self, function: Callable[[Floats], Floats]) -> Part:
         """With ``function``, which must keep 0 and 1, applied to every value."""
@@ -75,9 +82,9 @@ class Part:
 class Design:
     """Rows in float64, divided once into blocks. C-ordered float64 is not copied."""
 
-    def __init__(self, rows: Rows, intercept: bool) -> None:
-        rows = rows.astype(np.float64)
-        blocks = rows.reduce(lambda block: block, list, 2 * rows.block_length)
+    def __init__(self, rows: Rows, intercept: bool, length: int | None = None) -> None:
+        self._rows = rows = rows.astype(np.float64)
+        blocks = rows.reduce(lambda block: block, list, length or 2 * rows.block_length)
         self.parts = [Part(block.values, block.rows, intercept) for block in blocks]
         self.intercept, self.n_rows = intercept, len(rows)
         self.n_parameters = rows.n_features + intercept
@@ -85,6 +92,12 @@ class Design:
 
     def __len__(self) -> int:
         return self.n_rows
+
+    def subset(self, positions: Positions) -> Design:
+        """A copy of some of the rows, in parts small enough to share among threads."""
+        return Design(
+            self._rows.subset(positions), self.intercept, self._rows.block_length // 2 + 1
+        )
 
     def sum(self, job: Callable[[Part], Any]) -> Any:
         """Add up the results of ``job``, always in the same order."""
@@ -114,7 +127,7 @@ class Design:
         def squares(part: Part) -> Floats:
             if sparse.issparse(part.values):
                 return part.mapped(np.square).values.sum(axis=1)
-            return np.einsum("ij,ij->i", part.values, part.values)
+            return row_squares(part.values)
 
         return np.sqrt(self.map(squares) + self.intercept)
 

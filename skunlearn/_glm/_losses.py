@@ -7,7 +7,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
 
 from .._typing import Floats, Positions
 
@@ -35,13 +34,18 @@ def _multinomial_residual(z: Floats, one_hot: Floats) -> Floats:
     return others - one_hot * others.sum(axis=1, keepdims=True)
 
 
+def _logistic_residual(z: Floats, sign: Floats) -> Floats:
+    # NumPy's exp is vectorised, and several times faster than SciPy's expit.
+    return sign / (-1 - np.exp(np.minimum(sign * z, 700)))
+
+
 def _logistic_curvature(z: Floats) -> Floats:
-    smaller = expit(-np.abs(z))
-    return smaller * (1 - smaller)
+    odds = np.exp(-np.abs(z))
+    return odds / np.square(1 + odds)
 
 
 #: Its targets are the signs -1 and 1.
-LOGISTIC = Loss(lambda z, sign: -sign * expit(-sign * z), _logistic_curvature, 1.0)
+LOGISTIC = Loss(_logistic_residual, _logistic_curvature, 1.0)
 MULTINOMIAL = Loss(_multinomial_residual, softmax, math.sqrt(2), coupled=True)
 POISSON = Loss(lambda z, y: np.exp(z) - y, np.exp, 1.0)
 SQUARED = Loss(np.subtract, np.ones_like, 0.0)

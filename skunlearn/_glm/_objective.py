@@ -8,9 +8,9 @@ from functools import cached_property
 
 import numpy as np
 
-from .._typing import Floats
+from .._typing import Floats, Positions
 from ._design import Design, Part
-from ._losses import Loss
+from ._losses import POISSON, Loss
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,13 @@ class Objective:
         penalties = np.zeros((self.design.n_parameters, self.targets.shape[1]))
         penalties[: len(penalties) - self.design.intercept] = self.penalty
         return penalties
+
+    def restricted(self, positions: Positions) -> Objective:
+        """With the losses of only some of the rows."""
+        targets, weights = self.targets[positions], self.weights[positions]
+        return Objective(
+            self.design.subset(positions), self.loss, targets, weights, self.penalty
+        )
 
     def gradient(self, parameters: Floats) -> tuple[Floats, Floats]:
         """The gradient, and the rows' outputs z."""
@@ -72,8 +79,12 @@ class Objective:
 
     def centre(self, parameters: Floats) -> Floats:
         """Adding one vector to every class changes no probability: take the least."""
-        return parameters - parameters.mean(axis=1, keepdims=True) * self.loss.coupled
+        if not self.loss.coupled:
+            return parameters
+        return parameters - parameters.mean(axis=1, keepdims=True)
 
     def _weighted(self, values: Floats, rows: slice) -> Floats:
         weights = self.weights[rows, np.newaxis]
-        return np.where(weights > 0, weights * values, 0)
+        if self.loss is POISSON:  # The only one that can overflow.
+            values = np.where(weights > 0, values, 0)
+        return weights * values

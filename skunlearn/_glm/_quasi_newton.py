@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg.lapack import dtrtrs
 
 from .._typing import Floats
 from ._objective import Objective
 
-_MEMORY = 25
 _MAX_TRIALS = 40
+# While no row's curvature changes by more than e to this power, a parabola fits.
+_QUADRATIC = 0.5
 
 
 @dataclass(frozen=True)
@@ -26,68 +27,96 @@ class Iterate:
         parameters = objective.centre(parameters)
         return cls(parameters, *objective.gradient(parameters))
 
+    def towards(self, other: Iterate, share: float) -> Iterate:
+        """By interpolation, and so only as exact as the objective is quadratic."""
+        if share == 1:
+            return other
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Iterate(*(own + share * (theirs - own) for own, theirs in pairs))
+
 
 def descend(
     objective: Objective, start: Iterate, precondition: Callable[[Floats], Floats]
 ) -> Iterator[tuple[Iterate, float]]:
-    """Yield L-BFGS iterates from ``start`` on, each with its squared Newton decrement.
+    """Yield L-BFGS iterates from ``start`` on, with about the squared Newton decrement.
 
     It ends when rounding leaves no direction of descent. Steps are judged by slopes
     alone, since the objective's values lose their digits long before its gradient does.
     """
-    # Each step, the change of gradient over it, and that change preconditioned.
-    history: deque[tuple[Floats, Floats, Floats]] = deque(maxlen=_MEMORY)
-    current, guess = start, precondition(start.gradient)
+    history = _History(start.gradient.size)
+    base, guess = start, precondition(start.gradient)
+    yield start, float(np.vdot(start.gradient, guess))
     while True:
-        direction = -_apply_inverse(current.gradient, guess, history)
-        slope = float(np.vdot(current.gradient, direction))
-        yield current, -slope
-        if not slope < 0 or (trial := _step(objective, current, direction, slope)) is None:
-            return
-        step, change = (
-            trial.parameters - current.parameters,
-            trial.gradient - current.gradient,
+        direction = -history.apply(base.gradient.ravel(), guess.ravel()).reshape(
+            guess.shape
         )
+        slope = float(np.vdot(base.gradient, direction))
+        if not slope < 0 or (found := _step(objective, base, direction, slope)) is None:
+            return
+        trial, best = found
+        step, change = trial.parameters - base.parameters, trial.gradient - base.gradient
         if not np.vdot(step, change) > 0:
             return
         new_guess = precondition(trial.gradient)
-        history.append((step, change, new_guess - guess))
-        current, guess = trial, new_guess
+        yield trial, float(np.vdot(trial.gradient, new_guess))
+        history.add(step, change, new_guess - guess)
+        base, guess = base.towards(trial, best), guess + best * (new_guess - guess)
 
 
-def _apply_inverse(
-    gradient: Floats, guess: Floats, history: deque[tuple[Floats, Floats, Floats]]
-) -> Floats:
-    """The two-loop recursion. The preconditioner is linear, so it is not applied again."""
-    rest, result, amounts = gradient.copy(), guess.copy(), []
-    for step, change, guessed in reversed(history):
-        curvature = np.vdot(step, change)
-        amount = np.vdot(step, rest) / curvature
-        rest -= amount * change
-        result -= amount * guessed
-        amounts.append((amount, curvature))
-    if history and (scale := np.vdot(*history[-1][1:])) > 0:
-        result *= amounts[0][1] / scale
-    for (step, change, _), (amount, curvature) in zip(
-        history, reversed(amounts), strict=True
-    ):
-        result += (amount - np.vdot(change, result) / curvature) * step
-    return result
+class _History:
+    """Recent steps, the change of gradient over each, and that change preconditioned."""
+
+    def __init__(self, size: int) -> None:
+        capacity = int(np.clip(2**22 // size, 6, 40))
+        self._vectors = np.empty((3, capacity, size))
+        # Each step times each later change.
+        self._products = np.zeros((capacity, capacity))
+        self._count = 0
+
+    def add(self, *vectors: Floats) -> None:
+        if (count := self._count) == len(self._products):
+            count //= 2
+            self._vectors[:, :count] = self._vectors[:, -count:]
+            self._products[:count, :count] = self._products[-count:, -count:]
+        for store, vector in zip(self._vectors, vectors, strict=True):
+            store[count] = vector.ravel()
+        self._count = count + 1
+        self._products[: count + 1, count] = self._vectors[0, : count + 1].dot(
+            self._vectors[1, count]
+        )
+
+    def apply(self, gradient: Floats, guess: Floats) -> Floats:
+        """The two-loop recursion, as two triangular solves.
+
+        The preconditioner is linear, so its ``guess`` for the gradient is all it must give.
+        """
+        if not (count := self._count):
+            return guess
+        steps, changes, guessed = self._vectors[:, :count]
+        products = self._products[:count, :count]
+        amounts = dtrtrs(products, steps.dot(gradient))[0]
+        result = guess - amounts.dot(guessed)
+        if (scale := changes[-1].dot(guessed[-1])) > 0:
+            result *= products[-1, -1] / scale
+        rest = np.diag(products) * amounts - changes.dot(result)
+        return result + dtrtrs(products, rest, trans=1)[0].dot(steps)
 
 
 def _step(
-    objective: Objective, current: Iterate, direction: Floats, slope: float
-) -> Iterate | None:
-    """The full step, or a shorter one if that climbs far up the other side."""
+    objective: Objective, base: Iterate, direction: Floats, slope: float
+) -> tuple[Iterate, float] | None:
+    """A point along ``direction``, and how far towards it the least value lies."""
     length = 1.0
     for _ in range(_MAX_TRIALS):
-        trial = Iterate.at(objective, current.parameters + length * direction)
+        trial = Iterate.at(objective, base.parameters + length * direction)
         with np.errstate(invalid="ignore", over="ignore"):
             new_slope = float(np.vdot(trial.gradient, direction))
+        secant = slope / (slope - new_slope) if slope < new_slope < np.inf else 0.0
+        bend = objective.loss.concordance * np.abs(trial.outputs - base.outputs).max()
+        if bend < _QUADRATIC and secant:
+            return trial, min(secant, 3.0)
         # Where losses level off into straight lines, a gentle slope can hide a long climb.
-        bend = objective.loss.concordance * np.abs(trial.outputs - current.outputs).max()
-        if new_slope <= (-0.9 * slope if bend < 0.1 else -0.3 * slope if bend < 2 else 0):
-            return trial
-        secant = slope / (slope - new_slope) if np.isfinite(new_slope) else 0.0
+        if new_slope <= (-0.3 * slope if bend < 2 else 0):
+            return trial, 1.0
         length *= min(max(secant, 0.1), 0.9)
     return None

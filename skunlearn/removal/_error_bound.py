@@ -26,6 +26,7 @@ from .._typing import Floats
 _EPS = np.finfo(np.float64).eps
 # For the rounding of the bound's own arithmetic, and of the curvatures in it.
 _SAFETY = 1.01
+_SAMPLED_PER_PARAMETER = 16
 
 
 @dataclass(frozen=True)
@@ -67,9 +68,39 @@ def summation_error(objective: Objective, iterate: Iterate) -> float:
     )
 
 
-def quick_bound(objective: Objective, iterate: Iterate) -> ErrorBound:
-    """From norms alone, at the cost of one pass."""
-    design, mu = objective.design, _least_curvature(objective, iterate.outputs)
+class SampledCurvature:
+    """A lower bound on the Hessian's least eigenvalue, from a sample of many rows.
+
+    Each row only adds curvature. Where rows far outnumber parameters, this is much
+    better than what the penalty gives, and cheaper.
+    """
+
+    def __init__(self, objective: Objective) -> None:
+        size, remaining = objective.penalties.size, np.flatnonzero(objective.weights)
+        self._sample: Objective | None = None
+        if _SAMPLED_PER_PARAMETER * size * max(size, 64) <= 16 * len(remaining):
+            self._rows = remaining[:: len(remaining) // (_SAMPLED_PER_PARAMETER * size)]
+            self._sample = objective.restricted(self._rows)
+            self._anchor = np.full((len(self._rows), 1), np.inf)
+
+    def at(self, outputs: Floats) -> float:
+        if self._sample is None:
+            return 0.0
+        own = outputs[self._rows]
+        moved = np.linalg.norm(own - self._anchor, axis=1).max()
+        if math.isinf(moved) or (bend := self._sample.loss.concordance * moved) > 0.5:
+            inverse = safe_inverse(self._sample, own)
+            self._anchor, self._mu, bend = own, 1 / inverse.norm() if inverse else 0.0, 0
+        return self._mu * math.exp(-bend)
+
+
+def quick_bound(
+    objective: Objective, iterate: Iterate, known_mu: float = 0.0
+) -> ErrorBound:
+    """From norms alone. It costs a pass, unless the least eigenvalue has a good bound."""
+    design, mu = objective.design, known_mu
+    if mu < np.min(objective.penalty):
+        mu = max(mu, _least_curvature(objective, iterate.outputs))
     scale = 1 / math.sqrt(mu) if mu > 0 else math.inf
     magnitudes = design.row_norms * np.linalg.norm(iterate.parameters)
     drift = _output_error(objective, iterate, magnitudes, design.n_parameters)

@@ -14,14 +14,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._copies import without_learning
 from .._delegation import delegate, forward
-from .._glm import InverseHessian
 from .._selection import Selection, pick_ids, separate_ids
 from .._tables import as_table
-from .._typing import Estimator, Mask, Table
+from .._typing import Estimator, Floats, Mask, Table
 from .._validation import check_count, check_mask, check_option, check_positive
 from .._version import __version__
 from ..certificates._record import digest_ids
 from ._certificate import RemovalCertificate, accumulate
+from ._head_start import Preconditioner, head_start
 from ._models import (
     check_labels,
     fit_weighted,
@@ -29,7 +29,7 @@ from ._models import (
     read_parameters,
     with_parameters,
 )
-from ._newton import converge, exact_newton, preconditioner_at
+from ._newton import converge, exact_newton
 from ._noise import NOISES, default_radius, draw_noise
 from ._training import Signature, TrainingTable
 
@@ -89,7 +89,8 @@ class CertifiedUnlearner(MetaEstimatorMixin, BaseEstimator):
     """
 
     estimator_: Estimator
-    _preconditioner: InverseHessian | None
+    _preconditioner: Preconditioner | None
+    _row_norms: Floats | None
     _signature: Signature
     _columns: list[Hashable] | None
 
@@ -183,9 +184,11 @@ class CertifiedUnlearner(MetaEstimatorMixin, BaseEstimator):
         table = TrainingTable(X, y, sample_weight, self._columns)
         keep, removed_ids = _rows_to_keep(remove, table.X)
         self._signature.check(table.signature(self.estimator_))
-        objective, classes = table.objective(self.estimator_, keep)
+        objective, classes, removed_weights = table.objective(
+            self.estimator_, keep, self._row_norms
+        )
 
-        model = linear_part(self.estimator_)
+        model = linear_part(previous := self.estimator_)
         start = read_parameters(model, classes)
         radius = (
             default_radius(objective, self.noise, epsilon)
@@ -193,7 +196,11 @@ class CertifiedUnlearner(MetaEstimatorMixin, BaseEstimator):
             else float(self.radius)
         )
         if self.n_steps is None:
-            solution = converge(objective, start, radius, self._preconditioner)
+            solution = converge(
+                objective,
+                *head_start(objective, start, removed_weights, self._preconditioner),
+                radius,
+            )
         else:
             solution = exact_newton(objective, start, self.n_steps)
 
@@ -226,6 +233,7 @@ class CertifiedUnlearner(MetaEstimatorMixin, BaseEstimator):
         self._signature = table.signature(self.estimator_, keep)
         self.estimator_, self.certify_ = estimator, certificate
         self._preconditioner = solution.preconditioner
+        self._row_norms = objective.design.row_norms[keep] if model is previous else None
         return self
 
     predict = delegate("predict", "estimator_")
@@ -251,8 +259,12 @@ class CertifiedUnlearner(MetaEstimatorMixin, BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         state = without_learning(super().__getstate__(), "estimator_", ["estimator"])
-        # The curvature was computed from rows that may be gone; the next call redoes it.
-        return state | {"_preconditioner": None} if "estimator_" in state else state
+        # Both were computed from rows that may go; the next call does without them.
+        return (
+            state | {"_preconditioner": None, "_row_norms": None}
+            if "estimator_" in state
+            else state
+        )
 
     def _check_params(self) -> None:
         linear_part(self.estimator)
@@ -271,14 +283,17 @@ class CertifiedUnlearner(MetaEstimatorMixin, BaseEstimator):
         table = TrainingTable(X, y, sample_weight, None if names is None else list(names))
         signature, model = table.signature(estimator), linear_part(estimator)
         check_labels(model, table.y)
-        objective, classes = table.objective(estimator, np.ones(len(table.y), dtype=bool))
+        objective, classes, _ = table.objective(
+            estimator, np.ones(len(table.y), dtype=bool)
+        )
         preconditioner = None
         if self.n_steps is None:
             outputs = objective.gradient(read_parameters(model, classes))[1]
-            preconditioner = preconditioner_at(objective, outputs)
+            preconditioner = Preconditioner.at(objective, outputs)
         self.__dict__.pop("certify_", None)
         self.estimator_, self._preconditioner = estimator, preconditioner
         self._signature, self._columns = signature, table.columns
+        self._row_norms = objective.design.row_norms
         return self
 
 

@@ -16,13 +16,14 @@ from .._validation import check_count
 from ._error_bound import (
     CarefulObjective,
     ErrorBound,
+    SampledCurvature,
     careful_bound,
     quick_bound,
     safe_inverse,
     summation_error,
 )
+from ._head_start import Preconditioner
 
-_MAX_FACTORED = 4096
 _MAX_ROUNDS = 30
 _MAX_CAREFUL_STEPS = 40
 
@@ -32,35 +33,22 @@ class Solution:
     parameters: Floats
     error_bound: float
     n_steps: int
-    #: For the next call. It depends on every row seen so far.
-    preconditioner: InverseHessian | None
-
-
-def preconditioner_at(
-    objective: Objective, outputs: Floats, *, stalled: bool = False
-) -> InverseHessian:
-    """As much of the inverse Hessian as costs about a pass to apply, unless ``stalled``."""
-    affordable = max(512, math.isqrt(8 * objective.design.n_stored * outputs.shape[1]))
-    try:
-        return InverseHessian(
-            objective, outputs, _MAX_FACTORED if stalled else min(affordable, _MAX_FACTORED)
-        )
-    except np.linalg.LinAlgError:
-        return InverseHessian(objective, outputs, 0)
+    preconditioner: Preconditioner | None
 
 
 def converge(
     objective: Objective,
     start: Floats,
+    preconditioner: Preconditioner | None,
     radius: float,
-    preconditioner: InverseHessian | None,
 ) -> Solution:
     """Step until the error bound is at most ``radius``, or raise."""
     with serial_blas():
         current = Iterate.at(objective, start)
-    if preconditioner is None or preconditioner.shape != start.shape:
-        preconditioner = preconditioner_at(objective, current.outputs)
+    if preconditioner is None:
+        preconditioner = Preconditioner.at(objective, current.outputs)
     mu, n_steps = float(np.min(objective.penalty)), 0
+    sampled = SampledCurvature(objective)
     # Refactoring pays once the steps since the last factor have cost as much.
     patience = int(np.clip(start.size // 8, 10, 200))
     for _ in range(_MAX_ROUNDS):
@@ -69,9 +57,11 @@ def converge(
             steps = islice(descend(objective, current, preconditioner), patience)
             for step, (current, _) in enumerate(steps):
                 n_steps += step > 0
-                if not np.linalg.norm(current.gradient) <= max(0.7 * mu * radius, noise):
+                known_mu = sampled.at(current.outputs)
+                needed = max(0.7 * max(mu, known_mu) * radius, noise)
+                if not np.linalg.norm(current.gradient) <= needed:
                     continue
-                bound = quick_bound(objective, current)
+                bound = quick_bound(objective, current, known_mu)
                 if bound.value <= radius:
                     return Solution(
                         current.parameters, bound.value, n_steps, preconditioner
@@ -81,7 +71,7 @@ def converge(
                 mu, noise = bound.mu, 0.0
         if step < patience - 1:
             break
-        preconditioner = preconditioner_at(objective, current.outputs, stalled=True)
+        preconditioner = Preconditioner.at(objective, current.outputs, stalled=True)
     parameters, error_bound, more = _converge_carefully(
         objective, current, radius, preconditioner
     )
@@ -89,7 +79,7 @@ def converge(
 
 
 def _converge_carefully(
-    objective: Objective, current: Iterate, radius: float, fallback: InverseHessian
+    objective: Objective, current: Iterate, radius: float, fallback: Preconditioner
 ) -> tuple[Floats, float, int]:
     """Where rounding hides the answer from the quick bound, as with unscaled columns."""
     careful = _carefully(objective)

@@ -69,9 +69,13 @@ class TrainingTable:
         return Signature(len(kept[0]), *map(digest_keys, kept))
 
     def objective(
-        self, estimator: Estimator, keep: Mask
-    ) -> tuple[Objective, NDArray | None]:
-        """What a refit of ``estimator`` on the rows ``keep`` would minimise."""
+        self, estimator: Estimator, keep: Mask, row_norms: Floats | None = None
+    ) -> tuple[Objective, NDArray | None, Floats]:
+        """What a refit on the rows ``keep`` would minimise, and the classes it would have.
+
+        Third come the weights of the removed rows, if the objective still lists them.
+        ``row_norms`` are those of this very table, if they are known.
+        """
         model, X, y, weights = linear_part(estimator), self.X, self.y, self.weights
         if model is not estimator and keep.any():
             # Even a stateless step must not see the removed rows beside the others.
@@ -83,5 +87,7 @@ class TrainingTable:
                 f"X has {rows.n_features} features; the model has {model.n_features_in_}."
             )
         design = Design(rows, model.fit_intercept)
+        if row_norms is not None and model is estimator:
+            design.row_norms = row_norms
         rows.check_finite(design.row_norms)
-        return build_objective(model, design, y, weights, keep)
+        return *build_objective(model, design, y, weights, keep), weights * ~keep
