@@ -5,16 +5,15 @@ import time
 import tracemalloc
 
 
-def side_by_side(calls, repeats=9, pause=0.0):
+def side_by_side(calls, repeats=9, before=lambda: None):
     """The median seconds of each named call, taking turns after one warm-up.
 
-    BLAS threads keep spinning for a moment after a call. A ``pause`` before each call
-    keeps them from being charged to the next one.
+    ``before`` runs ahead of each call, and is not timed.
     """
     times = {name: [] for name in calls}
     for _ in range(repeats + 1):
         for name, call in calls.items():
-            time.sleep(pause)
+            before()
             start = time.perf_counter()
             call()
             times[name].append(time.perf_counter() - start)

@@ -3,11 +3,12 @@
 python benchmarks/dask_stream.py SCRATCH_FOLDER
 
 It writes the embeddings twice, as Parquet and as .npy files, unless they are there.
-The yardstick is one pass that reads every partition and does nothing with it. Both
-sides find the files in the page cache if they fit, which makes reading as cheap as it
-gets, and the ratio as hard.
+The yardstick is one pass that reads every partition and does nothing with it. "From
+disk" evicts the files from the page cache before each call (on Linux); a second pass may
+then find them there. "Cached" makes reading as cheap as it gets, and the ratio as hard.
 """
 
+import os
 import sys
 from pathlib import Path
 
@@ -45,7 +46,14 @@ def write(folder):
         np.save(folder / f"{number}.npy", rows + np.float32(0.1) * (number < N_FILES // 2))
 
 
-def compare(name, collection, call):
+def evict(folder):
+    for path in folder.iterdir():
+        with path.open("rb") as file:
+            os.fsync(file.fileno())
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def compare(folder, name, collection, call):
     def read_once():
         parts = (
             np.ravel(collection.to_delayed())
@@ -54,13 +62,15 @@ def compare(name, collection, call):
         )
         dask.compute(*(dask.delayed(len)(part) for part in parts))
 
-    seconds = side_by_side({"read": read_once, "ours": call}, repeats=3)
-    print_row(
-        name,
-        *(f"{each:.1f} s" for each in seconds.values()),
-        f"{seconds['ours'] / seconds['read']:.2f}",
-        f"{peak_bytes(call) / 1e6:.0f} MB",
-    )
+    peak = peak_bytes(call)
+    for source, before in [("cached", lambda: None), ("from disk", lambda: evict(folder))]:
+        seconds = side_by_side({"read": read_once, "ours": call}, 1, before)
+        print_row(
+            f"{name}, {source}",
+            *(f"{each:.1f} s" for each in seconds.values()),
+            f"{seconds['ours'] / seconds['read']:.2f}",
+            f"{peak / 1e6:.0f} MB",
+        )
 
 
 def main(folder):
@@ -82,11 +92,12 @@ def main(folder):
     ):
         embedding, ids, toxic = table["embedding"], table["id"], table["toxic"]
         compare(
+            folder,
             "select, Parquet",
             embedding,
             lambda: u.select(embedding, forget_mask=toxic, ids=ids),
         )
-        compare("fit, .npy files", array, lambda: u.fit(forget, retain))
+        compare(folder, "fit, .npy files", array, lambda: u.fit(forget, retain))
 
 
 if __name__ == "__main__":

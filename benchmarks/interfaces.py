@@ -277,7 +277,7 @@ def register():
     case("power with n factors", lambda n: lambda: (laplace**n).tv())
     case(
         "order of two products",
-        lambda n: lambda: laplace**n <= tradeoff.gaussian(1).tensor(laplace),
+        lambda n: lambda: laplace**n <= tradeoff.location(stats.logistic, 0.05) ** 2,
     )
     case(
         "gaussian_limit",

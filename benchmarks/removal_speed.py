@@ -75,6 +75,11 @@ def qualified_refits(deployed, X, y, exact, radius):
     return calls
 
 
+def let_threads_rest():
+    """BLAS threads spin on after a call, which should not be charged to the next."""
+    time.sleep(0.3)
+
+
 def compare(name, X, y, remove, C=1.0):
     deployed = LogisticRegression(C=C, max_iter=1000).fit(X, y)
     adoption = side_by_side({0: lambda: CertifiedUnlearner.from_fitted(deployed, X, y)}, 1)[
@@ -91,7 +96,9 @@ def compare(name, X, y, remove, C=1.0):
     solver = "newton-cg" if sparse.issparse(X) else "newton-cholesky"
     exact = parameters(refit(deployed, X_kept, y_kept, solver, 1e-14, 100))
     refits = qualified_refits(deployed, X_kept, y_kept, exact, certificate.radius)
-    seconds = side_by_side({"unlearn": unlearn} | refits, repeats=7, pause=0.3)
+    seconds = side_by_side(
+        {"unlearn": unlearn} | refits, repeats=7, before=let_threads_rest
+    )
     ours, best = seconds.pop("unlearn"), min(seconds, key=seconds.get)
     print_row(
         name,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +18,7 @@ from ._lazy_rows import as_rows
 from ._partitioned import Partitioned
 from ._tables import column_names, count_rows, index_of, take_rows
 from ._typing import Matrix, Table
+from ._validation import as_matrix
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
@@ -140,6 +142,10 @@ def _weighted_sum(keys: NDArray[np.uint64], start: int = 0) -> int:
 def _cell_keys(cells: NDArray) -> NDArray[np.uint64]:
     if cells.dtype.kind in "biuf":
         return _bits(cells)
+    if isinstance(cells[0], np.ndarray | list):
+        # Vectors of one length, as an embedding column has, go as a matrix.
+        with suppress(ValueError, TypeError):
+            return _numeric_keys(as_matrix(cells, "X"))
     texts = [repr(np.asarray(c).tolist()) if np.ndim(c) else str(c) for c in cells.flat]
     keys = pd.util.hash_array(np.array(texts, dtype=object), categorize=False)
     return keys.reshape(cells.shape)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from itertools import chain
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,9 @@ from ._validation import as_matrix
 
 # Workers merge this many partitions' results at a time, so sums reach the client once.
 _FAN_IN = 16
+
+#: For each request, the parts of each of its jobs' results.
+_Results: TypeAlias = dict[int, list[list]]
 
 
 @dataclass(frozen=True)
@@ -62,72 +66,89 @@ class LazyRows(Rows):
         return results
 
     def _run(self, jobs: list[Job], length: int | None, first_row: int = 0) -> list[list]:
-        return compute(self._plan(jobs, length))[0]
+        return _run_together([(self, jobs)], length)[0]
 
-    def _plan(self, jobs: list[Job], length: int | None) -> Any:
-        positions, order = self._positions, slice(None)
+    def _shares(self, jobs: list[Job], length: int | None) -> Iterator[tuple[Any, _Share]]:
+        """Each partition that has some of the rows, with its share of the jobs."""
+        positions, order = self._positions, np.s_[:]
         if positions is not None and self._needs_sorting(positions):
             order = np.argsort(positions)  # type: ignore[assignment]
             positions = positions[order]
         per_row = [[values[order] for values in job.per_row] for job in jobs]
-        # One copy for each worker, not for each partition.
-        work = delayed(
-            _Work(
-                [job.function for job in jobs],
-                [job.join is add_up for job in jobs],
-                self,
-                length,
-            )
-        )
-        tasks = [
-            delayed(_Work.run)(
-                work, *piece, own.start, [[v[own] for v in each] for each in per_row]
-            )
-            for piece, own in self._matrix.table.divide(positions)
-        ]
-        while len(tasks) > 1:
-            groups = (tasks[at : at + _FAN_IN] for at in range(0, len(tasks), _FAN_IN))
-            tasks = [delayed(_Work.merge)(work, group) for group in groups]
-        return tasks[0]
+        for (part, n_rows, bits), own in self._matrix.table.divide(positions):
+            own_jobs = [
+                Job(
+                    job.function,
+                    add_up if job.join is add_up else list,
+                    tuple(v[own] for v in values),
+                )
+                for job, values in zip(jobs, per_row, strict=True)
+            ]
+            yield part, _Share(own_jobs, self, length, n_rows, bits, own.start)
 
     @staticmethod
     def _needs_sorting(positions: Positions | None) -> bool:
         return positions is not None and bool(np.any(positions[1:] < positions[:-1]))
 
 
-class _Work:
-    """What a worker does with a partition."""
+class _Share:
+    """What a worker does with one partition, for one set of rows."""
 
     def __init__(
-        self, functions: list, sums: list[bool], rows: LazyRows, length: int | None
+        self,
+        jobs: list[Job],
+        rows: LazyRows,
+        block_length: int | None,
+        n_rows: int,
+        bits: NDArray | None,
+        first_row: int,
     ) -> None:
-        self._functions, self._sums, self._length = functions, sums, length
+        self._jobs, self._block_length, self._first_row = jobs, block_length, first_row
         self._name, self._dtype, self._width = rows.name, rows.dtype, rows.n_features
+        self._n_rows, self._bits = n_rows, bits
 
-    def run(
-        self, part: Table, length: int, bits: NDArray | None, first_row: int, per_row: list
-    ) -> list[list]:
-        positions = chosen_positions(part, length, bits)
+    def run(self, part: Table) -> list[list]:
+        positions = chosen_positions(part, self._n_rows, self._bits)
         rows = Rows(as_matrix(part, self._name), self._name, positions, self._dtype)
         if rows.n_features != self._width:
             raise ValueError(f"The rows of {self._name} have unequal lengths.")
-        jobs = [
-            Job(function, add_up if is_sum else list, tuple(values))
-            for function, is_sum, values in zip(
-                self._functions, self._sums, per_row, strict=True
-            )
-        ]
-        return rows._run(jobs, self._length, first_row)
+        # Dask's workers hand freed memory straight back to the system. Getting it again
+        # is cheap only for blocks large enough for huge pages.
+        length = self._block_length or 4 * rows.block_length
+        return rows._run(self._jobs, length, self._first_row)
 
-    def merge(self, results: list[list[list]]) -> list[list]:
-        merged = [
-            [part for parts in each for part in parts]
-            for each in zip(*results, strict=True)
-        ]
-        return [
-            [add_up(parts)] if is_sum else parts
-            for parts, is_sum in zip(merged, self._sums, strict=True)
-        ]
+
+def _run_together(
+    requests: list[tuple[LazyRows, list[Job]]], length: int | None
+) -> list[list[list]]:
+    """One task for each partition, so that none is read before it can be used."""
+    by_part: dict[Any, tuple[Any, dict[int, _Share]]] = {}
+    for at, (rows, jobs) in enumerate(requests):
+        for part, share in rows._shares(jobs, length):
+            by_part.setdefault((id(rows._matrix), part.key), (part, {}))[1][at] = share
+    tasks = [delayed(_run_shares)(part, shares) for part, shares in by_part.values()]
+    sums = [[job.join is add_up for job in jobs] for _, jobs in requests]
+    while len(tasks) > 1:
+        groups = (tasks[at : at + _FAN_IN] for at in range(0, len(tasks), _FAN_IN))
+        tasks = [delayed(_merge)(group, sums) for group in groups]
+    results = compute(tasks[0])[0]
+    return [results[at] for at in range(len(requests))]
+
+
+def _run_shares(part: Table, shares: dict[int, _Share]) -> _Results:
+    return {at: share.run(part) for at, share in shares.items()}
+
+
+def _merge(results: list[_Results], sums: list[list[bool]]) -> _Results:
+    merged: _Results = {}
+    for at, are_sums in enumerate(sums):
+        if own := [each[at] for each in results if at in each]:
+            joined = [list(chain(*parts)) for parts in zip(*own, strict=True)]
+            merged[at] = [
+                [add_up(parts)] if is_sum else parts
+                for parts, is_sum in zip(joined, are_sums, strict=True)
+            ]
+    return merged
 
 
 def as_rows(table: Table, name: str, dtype: Any = None) -> Rows:
@@ -161,11 +182,11 @@ def gather(requests: Sequence[tuple[Rows, Positions]]) -> list[Rows]:
     )
     if lazy:
         waiting = [rows._take_waiting() for rows in lazy]
-        plans = (
-            rows._plan([d.job for d in own], None)
+        jobs = [
+            (rows, [each.job for each in own])
             for rows, own in zip(lazy, waiting, strict=True)
-        )
-        for own, results in zip(waiting, compute(*plans), strict=True):
+        ]
+        for own, results in zip(waiting, _run_together(jobs, None), strict=True):
             for deferred, parts in zip(own, results, strict=True):
                 deferred.parts = parts
     samples = []

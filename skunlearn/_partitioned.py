@@ -29,14 +29,23 @@ def compute(*tasks: Any) -> tuple:
 
 
 class Partitioned:
-    """Making one counts the rows: from the chunks if known, else by reading the index."""
+    """Making one counts the rows: from the chunks if known, else by reading the index.
 
-    def __init__(self, collection: Table) -> None:
+    A column of the same frame as the table ``beside`` needs no count of its own.
+    """
+
+    def __init__(self, collection: Table, beside: Partitioned | None = None) -> None:
         self._is_frame = not hasattr(collection, "chunks")
         self.index_sums: tuple[int, int] | None = None
+        self.lengths: Positions
         self._use(collection)
-        if self._is_frame:
-            found = compute(*map(delayed(_survey), _partitions(collection.index)))
+        self._index_name: Any = (
+            _index(collection).__dask_keys__()[0] if self._is_frame else None
+        )
+        if self._is_frame and beside is not None and beside._index_name == self._index_name:
+            self.lengths, self.index_sums = beside.lengths, beside.index_sums
+        elif self._is_frame:
+            found = compute(*map(delayed(_survey), _partitions(_index(collection))))
             self.lengths = np.array([length for length, _ in found])
             self.index_sums = _join_index_sums(found)
         elif np.isnan(collection.chunks[0]).any():
@@ -60,7 +69,7 @@ class Partitioned:
 
     @property
     def index(self) -> Partitioned | None:
-        return self._like(self.collection.index) if self._is_frame else None
+        return self._like(_index(self.collection)) if self._is_frame else None
 
     def _like(self, collection: Table) -> Partitioned:
         other = copy.copy(self)
@@ -131,6 +140,13 @@ def index_sums(index: pd.Index) -> tuple[int, int]:
     return int(keys.sum()), int(keys.dot(np.arange(len(keys), dtype=np.uint64)))
 
 
+def _index(collection: Table) -> Table:
+    # Asked for the index of a column, Dask reads the column. Its frame need read nothing.
+    if type(collection.expr).__name__ == "Projection":
+        return _as_collection(collection.expr.frame).index
+    return collection.index
+
+
 def _survey(index: pd.Index) -> tuple[int, tuple[int, int]]:
     return len(index), index_sums(index)
 
@@ -150,9 +166,14 @@ def _partitions(collection: Table) -> list:
         return list(
             (collection.rechunk(whole_rows) if split else collection).to_delayed().ravel()
         )
-    # This reads only the columns needed. Optimising further would merge partitions, and
-    # differently for the index than for the features.
-    return collection.simplify().to_delayed(optimize_graph=False)
+    # Dask's usual optimisation, less the step that merges partitions: it would merge
+    # them differently for the index than for the features.
+    fused = collection.expr.simplify().lower_completely().fuse()
+    return _as_collection(fused).to_delayed(optimize_graph=False)
+
+
+def _as_collection(expression: Any) -> Table:
+    return require("dask.dataframe.dask_expr", "dask").new_collection(expression)
 
 
 def _length(part: Table) -> int:

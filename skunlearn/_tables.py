@@ -25,21 +25,22 @@ def is_polars(table: Table) -> bool:
     return polars is not None and isinstance(table, polars.DataFrame | polars.Series)
 
 
-def as_table(table: Table, name: str, *, lazy: bool = False) -> Table:
+def as_table(table: Table, name: str, *, lazy: bool = False, beside: Table = None) -> Table:
     """``table`` in a container whose rows can be counted and picked.
 
-    A Dask collection is taken only where the caller says that it can stay ``lazy``.
+    A Dask collection is taken only where the caller says that it can stay ``lazy``, or
+    as a column ``beside`` a table that is.
     """
     if isinstance(table, Partitioned):
         return table
     if is_dask(table):
-        if not lazy:
+        if not (lazy or isinstance(beside, Partitioned)):
             raise ValueError(
                 f"{name} is a Dask collection, and this needs all of it in memory. Only "
                 "DistributionalUnlearner without an embedder reads partitions: use its "
                 "select and selection.apply, or call .compute() first."
             )
-        return Partitioned(table)
+        return Partitioned(table, beside)
     if sparse.issparse(table):
         return (table.reshape(-1, 1) if table.ndim == 1 else table).tocsr()
     if is_pandas(table) or is_polars(table) or isinstance(table, list):

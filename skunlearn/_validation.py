@@ -142,7 +142,10 @@ def _from_vectors(column: pd.Series, name: str) -> Matrix:
         return _from_array(column.to_numpy(), name)
     if column.list.len().nunique() > 1:
         raise ValueError(f"The rows of {name} have unequal lengths.")
-    values = column.array.__arrow_array__().combine_chunks().flatten()
+    chunks = column.array.__arrow_array__()
+    values = (
+        chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
+    ).flatten()
     return _from_array(values.to_numpy(zero_copy_only=False).reshape(len(column), -1), name)
 
 
@@ -186,7 +189,7 @@ def _from_polars(frame: Table, name: str) -> Matrix:
 
 def check_per_row(values: Table, name: str, table: Table, table_name: str) -> Table:
     """``values``, which must have one entry for each row of ``table``."""
-    values = as_table(values, name, lazy=isinstance(table, Partitioned))
+    values = as_table(values, name, beside=table)
     if count_rows(values) != count_rows(table):
         raise ValueError(
             f"{name} must have one entry per row of {table_name}; got "
@@ -218,7 +221,7 @@ def check_aligned(values: Table, name: str, table: Table, table_name: str) -> Ta
 
 def check_mask(mask: Table, name: str, table: Table) -> Mask:
     """A boolean array with one flag for each row of ``table``."""
-    mask = as_table(mask, name, lazy=isinstance(table, Partitioned))
+    mask = as_table(mask, name, beside=table)
     flags = np.asarray(in_memory(mask))
     if flags.dtype == object and infer_dtype(flags, skipna=False) == "boolean":
         flags = flags.astype(bool)

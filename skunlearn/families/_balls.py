@@ -124,7 +124,7 @@ class _Balls:
             jac=True,
             method="SLSQP",
             bounds=[sorted([0, 1e3 * sign]) for sign in self._signs],
-            constraints={"type": "eq", "fun": lambda c: c.sum() - 1},
+            constraints={"type": "eq", "fun": lambda c: c.sum() - 1, "jac": np.ones_like},
             options={"ftol": 1e-14, "maxiter": 300},
         ).x
         c = np.where(found * self._signs > 0, found, 0)

@@ -112,26 +112,29 @@ class LineRegion(Region):
         self.forget, self.retain = forget, retain
         magnitude = max(np.abs(each.parameters).max() for each in (forget, retain))
         self._allowance = rounding * float(magnitude)
-        self._intervals: Intervals = [(-math.inf, math.inf)]
-        for condition in conditions:
-            self._intervals = self._intersect(condition)
+        # In pairs, so that many populations cost no more than sorting them.
+        sets = [*conditions, [(-math.inf, math.inf)], [(-math.inf, math.inf)]]
+        while len(sets) > 1:
+            sets = [
+                *map(self._intersect, sets[::2], sets[1::2]),
+                *sets[len(sets) // 2 * 2 :],
+            ]
+        self._intervals = sets[0]
 
     def _in_order(self, low: float, high: float) -> bool:
         return low <= high or math.isclose(
             low, high, rel_tol=ROUNDING, abs_tol=self._allowance
         )
 
-    def _intersect(self, condition: Intervals) -> Intervals:
-        overlaps = (
-            (max(low, other_low), min(high, other_high))
-            for low, high in self._intervals
-            for other_low, other_high in condition
-        )
-        return sorted(
-            (float(min(low, high)), float(high))
-            for low, high in overlaps
-            if self._in_order(low, high) and low < math.inf and high > -math.inf
-        )
+    def _intersect(self, first: Intervals, second: Intervals) -> Intervals:
+        """Of two ascending lists, in one sweep."""
+        overlaps, i, j = [], 0, 0
+        while i < len(first) and j < len(second):
+            low, high = max(first[i][0], second[j][0]), min(first[i][1], second[j][1])
+            if self._in_order(low, high) and low < math.inf and high > -math.inf:
+                overlaps.append((float(min(low, high)), float(high)))
+            i, j = (i + 1, j) if first[i][1] < second[j][1] else (i, j + 1)
+        return overlaps
 
     def __contains__(self, parameter: Any) -> bool:
         m = check_range(parameter, "A parameter", -math.inf).item()

@@ -26,7 +26,6 @@ from .._typing import Floats
 _EPS = np.finfo(np.float64).eps
 # For the rounding of the bound's own arithmetic, and of the curvatures in it.
 _SAFETY = 1.01
-_SAMPLED_PER_PARAMETER = 16
 
 
 @dataclass(frozen=True)
@@ -76,12 +75,23 @@ class SampledCurvature:
     """
 
     def __init__(self, objective: Objective) -> None:
-        size, remaining = objective.penalties.size, np.flatnonzero(objective.weights)
+        self._objective = objective
         self._sample: Objective | None = None
-        if _SAMPLED_PER_PARAMETER * size * max(size, 64) <= 16 * len(remaining):
-            self._rows = remaining[:: len(remaining) // (_SAMPLED_PER_PARAMETER * size)]
-            self._sample = objective.restricted(self._rows)
-            self._anchor = np.full((len(self._rows), 1), np.inf)
+        size = objective.penalties.size
+        # About as cheap as a pass.
+        if size * max(size, 64) <= np.count_nonzero(objective.weights):
+            self.draw(16)
+
+    def draw(self, rows_per_parameter: int) -> bool:
+        """Take a sample, unless there is one or it would be a quarter of the rows."""
+        remaining = np.flatnonzero(self._objective.weights)
+        stride = len(remaining) // (rows_per_parameter * self._objective.penalties.size)
+        if self._sample is not None or stride < 4:
+            return False
+        self._rows = remaining[::stride]
+        self._sample = self._objective.restricted(self._rows)
+        self._anchor = np.full((len(self._rows), 1), np.inf)
+        return True
 
     def at(self, outputs: Floats) -> float:
         if self._sample is None:

@@ -62,6 +62,8 @@ def converge(
                 if not np.linalg.norm(current.gradient) <= needed:
                     continue
                 bound = quick_bound(objective, current, known_mu)
+                if not bound.floor <= 0.7 * radius and sampled.draw(3):
+                    bound = quick_bound(objective, current, sampled.at(current.outputs))
                 if bound.value <= radius:
                     return Solution(
                         current.parameters, bound.value, n_steps, preconditioner

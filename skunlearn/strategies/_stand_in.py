@@ -48,6 +48,9 @@ class StandIn:
         regularization: float,
     ) -> None:
         _, means, variances = column_moments(values)
+        # Constant columns teach nothing, and in hashed text most columns are empty.
+        if 0 < len(used := np.flatnonzero(variances)) < len(variances):
+            values, means, variances = values[:, used], means[used], variances[used]
         # Only mostly filled columns are this far off centre, so sparse rows stay sparse.
         values = subtract_from_rows(values, np.where(means**2 > 1.5 * variances, means, 0))
         # To a total variance of 1, in which a few columns in large units do not count.
