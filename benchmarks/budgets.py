@@ -151,7 +151,7 @@ def show_shares(results, column, names):
         kept = 1 - mean[list(PUBLISHED)].min()
         ratios[name] = (1 - mean["influence"]) / kept if kept else np.nan
         cells = [f"{mean[rule]:.2f} ± {error[rule]:.2f}" for rule in RULES]
-        print_row(name, *cells, f"{ratios[name]:.2f}x")
+        print_row(name, *cells, f"{ratios[name]:.2f}x" if kept else "no rule halves it")
     geometric_mean = np.exp(np.mean(np.log([ratios[name] for name in MAIN])))
     print(f"\nGeometric mean over {MAIN}: {geometric_mean:.2f}x")
 

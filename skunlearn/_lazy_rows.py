@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
+from threading import get_ident
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -91,6 +92,29 @@ class LazyRows(Rows):
         return positions is not None and bool(np.any(positions[1:] < positions[:-1]))
 
 
+class _PartitionRows(Rows):
+    """Dask's workers return freed memory to the system, and pay to get it again.
+
+    So each thread picks its rows into one buffer. No job may keep a view of its block.
+    """
+
+    @cached_property
+    def _buffers(self) -> dict[int, NDArray]:
+        return {}
+
+    def _read(self, where: slice | Positions) -> Matrix:
+        matrix = self._matrix
+        if self._positions is None or self.is_sparse or not matrix.flags.c_contiguous:
+            return super()._read(where)
+        chosen, buffer = self._positions[where], self._buffers.get(get_ident())
+        if buffer is None or len(buffer) < len(chosen):
+            buffer = np.empty((len(chosen), self.n_features), matrix.dtype)
+            self._buffers[get_ident()] = buffer
+        # In any mode but "raise", take writes straight into the buffer.
+        picked = matrix.take(chosen, axis=0, out=buffer[: len(chosen)], mode="clip")
+        return picked.astype(self.dtype, copy=False)
+
+
 class _Share:
     """What a worker does with one partition, for one set of rows."""
 
@@ -109,11 +133,12 @@ class _Share:
 
     def run(self, part: Table) -> list[list]:
         positions = chosen_positions(part, self._n_rows, self._bits)
-        rows = Rows(as_matrix(part, self._name), self._name, positions, self._dtype)
+        rows = _PartitionRows(
+            as_matrix(part, self._name), self._name, positions, self._dtype
+        )
         if rows.n_features != self._width:
             raise ValueError(f"The rows of {self._name} have unequal lengths.")
-        # Dask's workers hand freed memory straight back to the system. Getting it again
-        # is cheap only for blocks large enough for huge pages.
+        # Large enough for huge pages, which are far cheaper to get.
         length = self._block_length or 4 * rows.block_length
         return rows._run(self._jobs, length, self._first_row)
 

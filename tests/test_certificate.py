@@ -124,3 +124,12 @@ def test_other_input_is_refused():
         Certificate.from_json(" " * 50_000_001)
     with pytest.raises(TypeError, match="JSON text itself"):
         Certificate.from_json(Path("certificate.json"))
+
+
+@pytest.mark.parametrize("name", ["distribution_free", "gaussian", "joint", "removal"])
+def test_stored_certificates_open_whole(name):
+    """These files were written by format version 1, and must never be rewritten."""
+    stored = (Path(__file__).parent / "certificates" / f"v1_{name}.json").read_bytes()
+    certificate = Certificate.from_json(stored)
+    assert json.loads(certificate.to_json()) == json.loads(stored)
+    assert "Guarantee" in str(certificate)
