@@ -20,7 +20,7 @@ class Path:
     def __init__(self, evidence: Evidence, ranking: Ranking, n_removed: int) -> None:
         self._source: tuple[Evidence, Ranking, int] | None = evidence, ranking, n_removed
         if evidence.holds_rows:
-            self.__getstate__()
+            self.frame  # noqa: B018
 
     def __getstate__(self) -> dict[str, Any]:
         return {"frame": self.frame, "_source": None}

@@ -252,3 +252,14 @@ def test_separable_data_is_certified_truly_or_refused(rng, C):
             outward_slope(c.error_bound * s / np.linalg.norm(s)) > 0 for s in steps
         )
     assert outcome
+
+
+@pytest.mark.usefixtures("noiseless")
+@pytest.mark.parametrize("name", ["binary", "multinomial", "ridge targets", "poisson"])
+def test_curvature_from_a_sample_of_many_rows(rng, name):
+    X, y = make_data(name, rng, 6000, 3)
+    keep = rng.random(6000) < 0.95
+    for radius in (1e-2, 1e-4, "auto"):
+        remover = CertifiedUnlearner(MODELS[name], radius=radius).fit(X, y)
+        c = remover.unlearn(X, y, remove=~keep).certify_
+        assert distance_to_refit(remover, X, y, keep) <= c.error_bound <= c.radius

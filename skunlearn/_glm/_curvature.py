@@ -49,9 +49,11 @@ class InverseHessian:
                 for other in range(k):
                     cross = gram(curvatures[:, k] * chances[:, other])
                     whole[k, :, other] = whole[other, :, k] = -cross
-            if design.intercept:
-                # A common shift of the intercepts is flat, and no step takes it.
-                whole[:, -1, :, -1] += own.sum() / n_outputs**2
+            # No step adds one vector to every class, so give those directions, where
+            # only the penalty curves, as much curvature as the others have.
+            rows = np.arange(size)
+            typical = np.einsum("kjkj->j", whole) / n_outputs**2
+            whole[:, rows, :, rows] += typical[:, np.newaxis, np.newaxis]
             self._whole = _invert(whole.reshape(size * n_outputs, -1), margin)
             inverse = self._whole.reshape(whole.shape)
             self._blocks = [inverse[k, :, k] for k in range(n_outputs)]
