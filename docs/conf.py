@@ -33,3 +33,6 @@ sphinx_gallery_conf = {
 html_theme = "pydata_sphinx_theme"
 html_title = "skunlearn"
 html_show_sourcelink = False
+# Without a second sidebar, code and tables fit their lines.
+html_theme_options = {"secondary_sidebar_items": []}
+html_sidebars = {"benchmarks": [], "contributing": []}

@@ -7,7 +7,7 @@ regression with 250 rows and 500 features, from which each row is removed in tur
 
 The noise is scaled to the worst error that a number of steps leaves over all the rows.
 That radius is found by refitting, and the noise is seeded, so this is a study and not a
-certificate. After one step the noise swamps the predictions, and after two it does not.
+certificate. After one step the noise blurs the predictions, and after two it does not.
 Gaussian noise gives another guarantee at the same ``epsilon``, and is about 22 times
 smaller.
 """

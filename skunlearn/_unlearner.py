@@ -82,7 +82,7 @@ class DistributionalUnlearner(BaseEstimator):
     ----------
     n_r_ : int
         The number of rows deleted.
-    removed_forget_indices_ : ndarray of shape (n_r_,)
+    removed_forget_indices_ : ndarray of shape (n_removed,)
         Their ascending positions within the forget rows.
     ranking_ : ndarray of shape (n_forget,)
         All positions within the forget rows, first to go first.
@@ -92,7 +92,7 @@ class DistributionalUnlearner(BaseEstimator):
         The certified levels against the budget.
     n_features_in_ : int
         The number of columns of the input, unless it is raw text.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The names of the columns, if they are all strings.
 
     Examples
@@ -182,7 +182,7 @@ class DistributionalUnlearner(BaseEstimator):
 
         Returns
         -------
-        kept : ndarray of shape (n_forget - n_r_,)
+        kept : ndarray of shape (n_kept,)
         """
         check_is_fitted(self)
         if forget is not None:
