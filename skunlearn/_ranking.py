@@ -68,8 +68,12 @@ class Ranking:
 
     def stages(self, budgets: Positions) -> Positions:
         """For each row, how many of the ascending ``budgets`` keep it."""
+        stages: Positions
         if len(budgets) <= 3:
-            return np.sum([~self.first(count) for count in budgets], axis=0, dtype=np.uint8)
+            stages = np.full(len(self), np.count_nonzero(budgets == 0), dtype=np.uint8)
+            for count in budgets[(budgets > 0) & (budgets < len(self))]:
+                stages += ~self.first(count)
+            return stages
         stages = np.empty(len(self), dtype=np.uint16)
         lengths = np.diff(budgets, prepend=0, append=len(self))
         stages[self.order] = np.repeat(np.arange(len(lengths), dtype=np.uint16), lengths)

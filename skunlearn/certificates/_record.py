@@ -142,9 +142,12 @@ def digest_ids(ids: Iterable[Any]) -> str:
     """SHA-256 of the sorted ids: integers as 64-bit words, others as JSON strings."""
     listed = ids if hasattr(ids, "__array__") else list(ids)
     index = pd.Index(listed, copy=False, tupleize_cols=False)
-    if index.empty or (index.inferred_type == "integer" and index.max() < 2**63):
+    if index.empty or (
+        index.inferred_type == "integer"
+        and (index.dtype.kind == "i" or index.max() < 2**63)
+    ):
         words = index.to_numpy(dtype="<i8")
-        words = words if index.is_monotonic_increasing else np.sort(words)
+        words = np.sort(words) if np.any(words[1:] < words[:-1]) else words
         return hashlib.sha256(np.ascontiguousarray(words).data).hexdigest()
     texts = [
         ", ".join(map(str, each)) if isinstance(each, tuple) else str(each)
