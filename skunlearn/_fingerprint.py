@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -171,21 +171,22 @@ def row_keys(table: Table) -> NDArray[np.uint64]:
     return keys
 
 
-def _numeric_keys(matrix: Matrix) -> NDArray[np.uint64]:
-    weights = _column_weights(matrix.shape[1])
+def block_keys(n_columns: int) -> Callable[[Matrix], NDArray[np.uint64]]:
+    """A function that gives the ``row_keys`` of a dense or canonical CSR block."""
+    weights = _column_weights(n_columns)
 
-    def job(block: Block) -> NDArray[np.uint64]:
-        values = block.values
+    def keys(values: Matrix) -> NDArray[np.uint64]:
         if not sparse.issparse(values):
-            return _bits(values).dot(weights)
-        return (
-            sparse.csr_array(
-                (_bits(values.data), values.indices, values.indptr), values.shape
-            )
-            @ weights
-        )
+            return np.einsum("ij,j->i", _bits(values), weights)
+        stored = _bits(values.data), values.indices, values.indptr
+        return sparse.csr_array(stored, values.shape) @ weights
 
-    return Rows(matrix, "X", dtype=np.float64).map(job)
+    return keys
+
+
+def _numeric_keys(matrix: Matrix) -> NDArray[np.uint64]:
+    keys = block_keys(matrix.shape[1])
+    return Rows(matrix, "X", dtype=np.float64).map(lambda block: keys(block.values))
 
 
 def _column_weights(n_columns: int) -> NDArray[np.uint64]:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 
 from threadpoolctl import ThreadpoolController
 
 _borrowed = threading.RLock()
-_maps: list[Callable] = []
+# While BLAS is held to one thread: the map that stands in for it, and its own count.
+_loans: list[tuple[Callable, int]] = []
 
 
 @cache
@@ -31,20 +32,31 @@ def serial_blas() -> Iterator[Callable]:
         yield map
         return
     try:
-        if _maps:
-            yield _maps[0]
+        if _loans:
+            yield _loans[0][0]
             return
         n_threads = max((lib["num_threads"] for lib in _blas().info()), default=1)
         pool = ThreadPoolExecutor(n_threads)
-        _maps.append(pool.map if n_threads > 1 else map)
+        _loans.append((pool.map if n_threads > 1 else map, n_threads))
         with _blas().limit(limits=1):
             try:
-                yield _maps[0]
+                yield _loans[0][0]
             finally:
-                _maps.clear()
+                _loans.clear()
                 pool.shutdown(cancel_futures=True)
     finally:
         _borrowed.release()
+
+
+@contextmanager
+def threaded_blas() -> Iterator[None]:
+    """Give BLAS its threads back for one large call inside ``serial_blas``."""
+    with ExitStack() as stack:
+        if _borrowed.acquire(blocking=False):
+            stack.callback(_borrowed.release)
+            if _loans:
+                stack.enter_context(_blas().limit(limits=_loans[0][1]))
+        yield
 
 
 @contextmanager

@@ -70,7 +70,7 @@ def test_no_test_beats_the_curve_unless_no_step_is_taken(rng, monkeypatch, noise
     removers = [pickle.loads(pickle.dumps(fitted)) for _ in range(trials + 1)]
     # The stored factor has seen the removed row, so the steps leave a trace of it.
     for seed, remover in enumerate(removers):
-        remover.set_params(random_state=seed)._preconditioner = fitted._preconditioner
+        remover.set_params(random_state=seed)._cache = fitted._cache
     released = np.array(
         [flat(r.unlearn(X, y, remove=remove).estimator_)[0] for r in removers[1:]]
     )
@@ -231,7 +231,7 @@ def test_pickle_holds_no_row_no_other_coefficients_and_no_curvature(data, monkey
         return any(value.tobytes()[2:] in stored for value in np.ravel(values))
 
     assert appears(last)
-    factor = remover._preconditioner(np.eye(5)[:, :1])
+    factor = remover._cache.preconditioner(np.eye(5)[:, :1])
     for secret in [
         X,
         flat(deployed),

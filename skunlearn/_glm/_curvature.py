@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
+
 import numpy as np
 from scipy.linalg import blas, lapack
 
+from .._threads import threaded_blas
 from .._typing import Floats
 from ._design import Design
 from ._objective import Objective
+
+# Up to this side, a product or a factor of square matrices takes only milliseconds.
+_SMALL = 600
 
 
 class InverseHessian:
@@ -93,7 +99,7 @@ class InverseHessian:
     def norm(self) -> float:
         """An upper bound on the largest eigenvalue, if ``is_exact``."""
         matrices = self._blocks if self._whole is None else [self._whole]
-        return float(max(min(np.linalg.norm(m), np.linalg.norm(m, 1)) for m in matrices))
+        return max(map(_largest_eigenvalue_bound, matrices))
 
     def leverages(self, design: Design) -> Floats:
         """``row @ block @ row`` for each row of ``design`` and each output's block."""
@@ -102,6 +108,17 @@ class InverseHessian:
         return design.map(
             lambda part: np.column_stack(list(map(part.quadratic, self._blocks)))
         )
+
+
+def _largest_eigenvalue_bound(matrix: Floats) -> float:
+    bound = float(min(np.linalg.norm(matrix), np.linalg.norm(matrix, 1)))
+    if len(matrix) > _SMALL or not 0 < bound < np.inf:
+        return bound
+    # A norm overstates a fourth power's eigenvalue no more, and the root shrinks that.
+    power = matrix / bound
+    for _ in range(2):
+        power = power.dot(power.T)
+    return bound * float(np.linalg.norm(power)) ** 0.25
 
 
 def _symmetric_times(matrix: Floats, vector: Floats) -> Floats:
@@ -116,10 +133,11 @@ def _invert(matrix: Floats, margin: float | None) -> Floats:
     matrix *= unit[:, np.newaxis]
     # Without a margin only a direction is wanted, and a little damping does no harm.
     matrix[np.diag_indices_from(matrix)] += 1e-12 if margin is None else -margin
-    factor, failed = lapack.dpotrf(matrix.T, overwrite_a=True)
-    if failed or not np.isfinite(factor[-1, -1]):
-        raise np.linalg.LinAlgError("The Hessian is not positive definite in float64.")
-    inverse = lapack.dpotri(factor, overwrite_c=True)[0].T
+    with threaded_blas() if len(matrix) > _SMALL else nullcontext():
+        factor, failed = lapack.dpotrf(matrix.T, overwrite_a=True)
+        if failed or not np.isfinite(factor[-1, -1]):
+            raise np.linalg.LinAlgError("The Hessian is not positive definite in float64.")
+        inverse = lapack.dpotri(factor, overwrite_c=True)[0].T
     inverse += np.tril(inverse, -1).T
     inverse *= unit
     inverse *= unit[:, np.newaxis]

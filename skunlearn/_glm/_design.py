@@ -83,7 +83,7 @@ class Design:
     """Rows in float64, divided once into blocks. C-ordered float64 is not copied."""
 
     def __init__(self, rows: Rows, intercept: bool, length: int | None = None) -> None:
-        self._rows = rows = rows.astype(np.float64)
+        self.rows = rows = rows.astype(np.float64)
         blocks = rows.reduce(lambda block: block, list, length or 2 * rows.block_length)
         self.parts = [Part(block.values, block.rows, intercept) for block in blocks]
         self.intercept, self.n_rows = intercept, len(rows)
@@ -96,7 +96,7 @@ class Design:
     def subset(self, positions: Positions) -> Design:
         """A copy of some of the rows, in parts small enough to share among threads."""
         return Design(
-            self._rows.subset(positions), self.intercept, self._rows.block_length // 2 + 1
+            self.rows.subset(positions), self.intercept, self.rows.block_length // 2 + 1
         )
 
     def sum(self, job: Callable[[Part], Any]) -> Any:

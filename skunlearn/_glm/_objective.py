@@ -34,6 +34,11 @@ class Objective:
         penalties[: len(penalties) - self.design.intercept] = self.penalty
         return penalties
 
+    @property
+    def hessian_side(self) -> int:
+        """The side of the Hessian, or of its blocks if the outputs do not interact."""
+        return self.penalties.size if self.loss.coupled else len(self.penalties)
+
     def restricted(self, positions: Positions) -> Objective:
         """With the losses of only some of the rows."""
         targets, weights = self.targets[positions], self.weights[positions]

@@ -67,43 +67,6 @@ def summation_error(objective: Objective, iterate: Iterate) -> float:
     )
 
 
-class SampledCurvature:
-    """A lower bound on the Hessian's least eigenvalue, from a sample of many rows.
-
-    Each row only adds curvature. Where rows far outnumber parameters, this is much
-    better than what the penalty gives, and cheaper.
-    """
-
-    def __init__(self, objective: Objective) -> None:
-        self._objective = objective
-        self._sample: Objective | None = None
-        size = objective.penalties.size
-        # About as cheap as a pass.
-        if size * max(size, 64) <= np.count_nonzero(objective.weights):
-            self.draw(16)
-
-    def draw(self, rows_per_parameter: int) -> bool:
-        """Take a sample, unless there is one or it would be a quarter of the rows."""
-        remaining = np.flatnonzero(self._objective.weights)
-        stride = len(remaining) // (rows_per_parameter * self._objective.penalties.size)
-        if self._sample is not None or stride < 4:
-            return False
-        self._rows = remaining[::stride]
-        self._sample = self._objective.restricted(self._rows)
-        self._anchor = np.full((len(self._rows), 1), np.inf)
-        return True
-
-    def at(self, outputs: Floats) -> float:
-        if self._sample is None:
-            return 0.0
-        own = outputs[self._rows]
-        moved = np.linalg.norm(own - self._anchor, axis=1).max()
-        if math.isinf(moved) or (bend := self._sample.loss.concordance * moved) > 0.5:
-            inverse = safe_inverse(self._sample, own)
-            self._anchor, self._mu, bend = own, 1 / inverse.norm() if inverse else 0.0, 0
-        return self._mu * math.exp(-bend)
-
-
 def quick_bound(
     objective: Objective, iterate: Iterate, known_mu: float = 0.0
 ) -> ErrorBound:
@@ -176,11 +139,7 @@ def careful_bound(
 
 def safe_inverse(objective: Objective, outputs: Floats) -> InverseHessian | None:
     """No less than the inverse Hessian; None if that is too large or too near singular."""
-    size = (
-        objective.penalties.size
-        if objective.loss.coupled
-        else objective.design.n_parameters
-    )
+    size = objective.hessian_side
     if size > MAX_COVARIANCE_FEATURES:
         return None
     margin = _EPS * size * (objective.design.summation_depth + size)

@@ -16,12 +16,13 @@ from .._copies import without_learning
 from .._delegation import delegate, forward
 from .._selection import Selection, pick_ids, separate_ids
 from .._tables import as_table
-from .._typing import Estimator, Floats, Mask, Table
+from .._threads import serial_blas
+from .._typing import Estimator, Mask, Table
 from .._validation import check_count, check_mask, check_option, check_positive
 from .._version import __version__
 from ..certificates._record import digest_ids
 from ._certificate import RemovalCertificate, accumulate
-from ._head_start import Preconditioner, head_start
+from ._head_start import Cache, Preconditioner, head_start
 from ._models import (
     check_labels,
     fit_weighted,
@@ -89,8 +90,7 @@ class CertifiedUnlearner(MetaEstimatorMixin, BaseEstimator):
     """
 
     estimator_: Estimator
-    _preconditioner: Preconditioner | None
-    _row_norms: Floats | None
+    _cache: Cache
     _signature: Signature
     _columns: list[Hashable] | None
 
@@ -181,14 +181,12 @@ class CertifiedUnlearner(MetaEstimatorMixin, BaseEstimator):
         earlier: RemovalCertificate | None = getattr(self, "certify_", None)
         epsilon = float(self.epsilon)
         total_epsilon = accumulate(earlier, self.noise, epsilon)
-        table = TrainingTable(X, y, sample_weight, self._columns)
+        table = TrainingTable(self.estimator_, X, y, sample_weight, self._columns)
         keep, removed_ids = _rows_to_keep(remove, table.X)
-        self._signature.check(table.signature(self.estimator_))
-        objective, classes, removed_weights = table.objective(
-            self.estimator_, keep, self._row_norms
-        )
+        self._signature.check(table.signature())
+        objective, classes, removed_weights = table.objective(keep, self._cache.row_norms)
 
-        model = linear_part(previous := self.estimator_)
+        model = linear_part(self.estimator_)
         start = read_parameters(model, classes)
         radius = (
             default_radius(objective, self.noise, epsilon)
@@ -196,11 +194,9 @@ class CertifiedUnlearner(MetaEstimatorMixin, BaseEstimator):
             else float(self.radius)
         )
         if self.n_steps is None:
-            solution = converge(
-                objective,
-                *head_start(objective, start, removed_weights, self._preconditioner),
-                radius,
-            )
+            with serial_blas():
+                ahead = head_start(objective, start, removed_weights, self._cache)
+                solution = converge(objective, *ahead, radius)
         else:
             solution = exact_newton(objective, start, self.n_steps)
 
@@ -230,10 +226,10 @@ class CertifiedUnlearner(MetaEstimatorMixin, BaseEstimator):
             removed_digest=digest_ids(removed_ids),
             library_version=__version__,
         )
-        self._signature = table.signature(self.estimator_, keep)
+        self._signature = table.signature(keep)
         self.estimator_, self.certify_ = estimator, certificate
-        self._preconditioner = solution.preconditioner
-        self._row_norms = objective.design.row_norms[keep] if model is previous else None
+        row_norms = None if table.design is None else table.design.row_norms[keep]
+        self._cache = Cache(solution.preconditioner, row_norms)
         return self
 
     predict = delegate("predict", "estimator_")
@@ -259,12 +255,8 @@ class CertifiedUnlearner(MetaEstimatorMixin, BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         state = without_learning(super().__getstate__(), "estimator_", ["estimator"])
-        # Both were computed from rows that may go; the next call does without them.
-        return (
-            state | {"_preconditioner": None, "_row_norms": None}
-            if "estimator_" in state
-            else state
-        )
+        # It was computed from rows that may go; the next call does without it.
+        return state | {"_cache": Cache()} if "_cache" in state else state
 
     def _check_params(self) -> None:
         linear_part(self.estimator)
@@ -280,20 +272,20 @@ class CertifiedUnlearner(MetaEstimatorMixin, BaseEstimator):
         self, estimator: Estimator, X: Table, y: Table, sample_weight: Table
     ) -> Self:
         names = getattr(estimator, "feature_names_in_", None)
-        table = TrainingTable(X, y, sample_weight, None if names is None else list(names))
-        signature, model = table.signature(estimator), linear_part(estimator)
+        columns = None if names is None else list(names)
+        table = TrainingTable(estimator, X, y, sample_weight, columns)
+        model = linear_part(estimator)
         check_labels(model, table.y)
-        objective, classes, _ = table.objective(
-            estimator, np.ones(len(table.y), dtype=bool)
-        )
-        preconditioner = None
+        objective, classes, _ = table.objective(np.ones(len(table.y), dtype=bool))
+        cache = Cache()
         if self.n_steps is None:
-            outputs = objective.gradient(read_parameters(model, classes))[1]
-            preconditioner = Preconditioner.at(objective, outputs)
+            with serial_blas():
+                gradient, outputs = objective.gradient(read_parameters(model, classes))
+                preconditioner = Preconditioner.at(objective, outputs)
+            cache = Cache(preconditioner, objective.design.row_norms, gradient)
         self.__dict__.pop("certify_", None)
-        self.estimator_, self._preconditioner = estimator, preconditioner
-        self._signature, self._columns = signature, table.columns
-        self._row_norms = objective.design.row_norms
+        self.estimator_, self._cache = estimator, cache
+        self._signature, self._columns = table.signature(), table.columns
         return self
 
 

@@ -7,12 +7,12 @@ error bound never rests on it.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .._glm import InverseHessian, Objective
-from .._threads import serial_blas
 from .._typing import Floats
 
 _MAX_FACTORED = 4096
@@ -24,6 +24,8 @@ class Preconditioner:
 
     inverse: InverseHessian
     correction: Floats | None = None
+    #: Multiplies by the Hessian of the rows that are going, and so holds those rows.
+    lost: Callable[[Floats], Floats] | None = None
 
     @classmethod
     def at(
@@ -38,9 +40,19 @@ class Preconditioner:
             return cls(InverseHessian(objective, outputs, 0))
 
     def __call__(self, gradient: Floats) -> Floats:
-        if self.correction is None:
-            return self.inverse(gradient)
-        return self.inverse(gradient) + self.correction.T.dot(self.correction.dot(gradient))
+        step = self._solve(gradient)
+        # Two terms of the series for the inverse of a difference.
+        return step if self.lost is None else step + self._solve(self.lost(step))
+
+    def lasting(self) -> Preconditioner:
+        """What may be kept after the call."""
+        return replace(self, lost=None)
+
+    def _solve(self, gradient: Floats) -> Floats:
+        step = self.inverse(gradient)
+        if self.correction is not None:
+            step += self.correction.T.dot(self.correction.dot(gradient))
+        return step
 
     def without(self, removed: Objective, outputs: Floats) -> Preconditioner:
         """Take some rows out by Woodbury's identity, for a model with one output."""
@@ -54,30 +66,36 @@ class Preconditioner:
         return replace(self, correction=correction)
 
 
+@dataclass(frozen=True)
+class Cache:
+    """Each part may be missing, as all are after pickling."""
+
+    preconditioner: Preconditioner | None = None
+    row_norms: Floats | None = None
+    #: What training left of the gradient. After a release it would give the noise away.
+    gradient: Floats | float = 0.0
+
+
 def head_start(
-    objective: Objective,
-    start: Floats,
-    removed_weights: Floats,
-    stored: Preconditioner | None,
+    objective: Objective, start: Floats, removed_weights: Floats, cache: Cache
 ) -> tuple[Floats, Preconditioner | None]:
     """A better start and preconditioner, from the removed rows alone, if they are few."""
+    stored = cache.preconditioner
     if stored is None or stored.inverse.shape != start.shape:
         return start, None
     gone, n_rows, size = np.flatnonzero(removed_weights), len(removed_weights), len(start)
     if not stored.inverse.is_exact or not 0 < 10 * len(gone) <= n_rows:
         return start, stored
-    with serial_blas():
-        removed = replace(objective, weights=removed_weights, penalty=0.0).restricted(gone)
-        pull, outputs = removed.gradient(start)
-        if not np.isfinite(pull).all():
-            return start, stored
-        # With few rows for each feature, every removed row would cost a step of its own.
-        rank = len(gone) + (0 if stored.correction is None else len(stored.correction))
-        if start.shape[1] == 1 and n_rows <= 10 * size and 2 * rank <= size:
-            stored = stored.without(removed, outputs)
-        else:
-            pull *= n_rows / (n_rows - len(gone))  # For the curvature that they take along.
-        # If the start was the optimum, their gradient is all that is out of balance.
-        step = stored(pull)
-        change = np.abs(removed.design.map(lambda part: part.times(step))).max()
+    removed = replace(objective, weights=removed_weights, penalty=0.0).restricted(gone)
+    pull, outputs = removed.gradient(start)
+    if not np.isfinite(pull).all():
+        return start, stored
+    # With few rows for each feature, every removed row would cost a step of its own.
+    rank = len(gone) + (0 if stored.correction is None else len(stored.correction))
+    if start.shape[1] == 1 and n_rows <= 10 * size and 2 * rank <= size:
+        stored = stored.without(removed, outputs)
+    else:
+        stored = replace(stored, lost=removed.hessian_product(outputs))
+    step = stored(pull - cache.gradient)
+    change = np.abs(removed.design.map(lambda part: part.times(step))).max()
     return start + step if objective.loss.concordance * change < 1 else start, stored

@@ -102,8 +102,6 @@ def build_objective(
 ) -> tuple[Objective, NDArray | None]:
     """What a refit on the rows ``keep`` would minimise, and the classes it would have."""
     weights = np.where(keep, weights, 0)
-    if not weights.any():
-        raise ValueError("No row of positive weight would be left, so no refit exists.")
     if isinstance(model, LogisticRegression):
         return _classification(model, design, y.ravel(), weights, keep)
     targets = y.reshape(len(y), -1).astype(np.float64)

@@ -10,19 +10,17 @@ import numpy as np
 
 from .._glm import InverseHessian, Iterate, Objective, descend
 from .._moments import MAX_COVARIANCE_FEATURES
-from .._threads import serial_blas
 from .._typing import Floats
 from .._validation import check_count
 from ._error_bound import (
     CarefulObjective,
     ErrorBound,
-    SampledCurvature,
     careful_bound,
     quick_bound,
     safe_inverse,
-    summation_error,
 )
 from ._head_start import Preconditioner
+from ._stopping import QuickCheck
 
 _MAX_ROUNDS = 30
 _MAX_CAREFUL_STEPS = 40
@@ -43,41 +41,26 @@ def converge(
     radius: float,
 ) -> Solution:
     """Step until the error bound is at most ``radius``, or raise."""
-    with serial_blas():
-        current = Iterate.at(objective, start)
-    if preconditioner is None:
-        preconditioner = Preconditioner.at(objective, current.outputs)
-    mu, n_steps = float(np.min(objective.penalty)), 0
-    sampled = SampledCurvature(objective)
+    current = Iterate.at(objective, start)
+    preconditioner = preconditioner or Preconditioner.at(objective, current.outputs)
+    check, n_steps = QuickCheck(objective, radius), 0
     # Refactoring pays once the steps since the last factor have cost as much.
     patience = int(np.clip(start.size // 8, 10, 200))
     for _ in range(_MAX_ROUNDS):
-        with serial_blas():
-            noise = summation_error(objective, current)
-            steps = islice(descend(objective, current, preconditioner), patience)
-            for step, (current, _) in enumerate(steps):
-                n_steps += step > 0
-                known_mu = sampled.at(current.outputs)
-                needed = max(0.7 * max(mu, known_mu) * radius, noise)
-                if not np.linalg.norm(current.gradient) <= needed:
-                    continue
-                bound = quick_bound(objective, current, known_mu)
-                if not bound.floor <= 0.7 * radius and sampled.draw(3):
-                    bound = quick_bound(objective, current, sampled.at(current.outputs))
-                if bound.value <= radius:
-                    return Solution(
-                        current.parameters, bound.value, n_steps, preconditioner
-                    )
-                if not bound.floor <= 0.7 * radius:
-                    break
-                mu, noise = bound.mu, 0.0
-        if step < patience - 1:
+        steps = islice(descend(objective, current, preconditioner), patience + 1)
+        for n_taken, (current, _) in enumerate(steps):  # noqa: B007
+            if (bound := check(current)) is not None:
+                break
+        n_steps += n_taken
+        if bound is not None and bound.value <= radius:
+            return Solution(current.parameters, bound.value, n_steps, preconditioner.lasting())
+        if bound is not None or n_taken < patience:
             break
         preconditioner = Preconditioner.at(objective, current.outputs, stalled=True)
     parameters, error_bound, more = _converge_carefully(
         objective, current, radius, preconditioner
     )
-    return Solution(parameters, error_bound, n_steps + more, preconditioner)
+    return Solution(parameters, error_bound, n_steps + more, preconditioner.lasting())
 
 
 def _converge_carefully(
@@ -119,7 +102,7 @@ def _converge_carefully(
 
 def exact_newton(objective: Objective, start: Floats, n_steps: int) -> Solution:
     """The slides' method: full steps with the exact Hessian, whatever error is left."""
-    size = start.size if objective.loss.coupled else len(start)
+    size = objective.hessian_side
     if size > MAX_COVARIANCE_FEATURES:
         raise ValueError(
             f"n_steps forms the whole Hessian, which is limited to "

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._blocks import Rows
-from .._fingerprint import digest_keys, row_keys
+from .._fingerprint import block_keys, digest_keys, row_keys
 from .._glm import Design, Objective
 from .._tables import column_names, count_rows, match_columns, take_rows
+from .._threads import serial_blas
 from .._typing import Estimator, Floats, Mask, Table
 from .._validation import as_matrix, check_not_empty, check_per_row, check_range
 from ._models import build_objective, features_for, linear_part
@@ -41,11 +42,17 @@ class Signature:
 
 
 class TrainingTable:
-    """Checked arguments, with the columns of a frame in the model's order."""
+    """Checked arguments for ``estimator``, with a frame's columns in its order."""
 
     def __init__(
-        self, X: Table, y: Table, sample_weight: Table, columns: list[Hashable] | None
+        self,
+        estimator: Estimator,
+        X: Table,
+        y: Table,
+        sample_weight: Table,
+        columns: list[Hashable] | None,
     ) -> None:
+        self._estimator, self._model = estimator, linear_part(estimator)
         self.X = match_columns(check_not_empty(X, "X"), "X", columns, "the fitted rows")
         self.columns = columns or column_names(self.X)
         if y is None:
@@ -55,39 +62,45 @@ class TrainingTable:
         if sample_weight is not None:
             weights = np.asarray(check_per_row(sample_weight, "sample_weight", self.X, "X"))
             self.weights = check_range(weights + 0.0, "sample_weight", 0)
-        self._keys: list[NDArray[np.uint64]] = []
+        #: Only if the model takes X as it is, and so alike in any container.
+        self.design: Design | None = None
+        if self._model is estimator:
+            with serial_blas():
+                design = self.design = self._design_of(self.X)
+                keys = block_keys(design.rows.n_features)
+                x_keys = design.map(lambda part: keys(part.values))
+        else:
+            x_keys = row_keys(self.X)
+        self._keys = x_keys, row_keys(self.y), row_keys(self.weights)
 
-    def signature(
-        self, estimator: Estimator, keep: Mask | slice = slice(None)
-    ) -> Signature:
-        """Of the rows ``keep``. A model's own features are alike in any container."""
-        if not self._keys:
-            bare = linear_part(estimator) is estimator
-            self.X = as_matrix(self.X, "X") if bare else self.X
-            self._keys = [row_keys(each) for each in (self.X, self.y, self.weights)]
+    def signature(self, keep: Mask | slice = slice(None)) -> Signature:
+        """Of the rows ``keep``."""
         kept = [keys[keep] for keys in self._keys]
         return Signature(len(kept[0]), *map(digest_keys, kept))
 
     def objective(
-        self, estimator: Estimator, keep: Mask, row_norms: Floats | None = None
+        self, keep: Mask, row_norms: Floats | None = None
     ) -> tuple[Objective, NDArray | None, Floats]:
         """What a refit on the rows ``keep`` would minimise, and the classes it would have.
 
         Third come the weights of the removed rows, if the objective still lists them.
-        ``row_norms`` are those of this very table, if they are known.
+        ``row_norms`` are those of ``design``, if they are known.
         """
-        model, X, y, weights = linear_part(estimator), self.X, self.y, self.weights
-        if model is not estimator and keep.any():
+        design, y, weights = self.design, self.y, self.weights
+        if not weights[keep].any():
+            raise ValueError("No row of positive weight would be left, so no refit exists.")
+        if design is None:
             # Even a stateless step must not see the removed rows beside the others.
-            X = features_for(estimator, take_rows(X, np.flatnonzero(keep)))
+            kept = take_rows(self.X, np.flatnonzero(keep))
+            design = self._design_of(features_for(self._estimator, kept))
             y, weights, keep = y[keep], weights[keep], keep[keep]
-        rows = Rows(as_matrix(X, "X"), "X")
-        if rows.n_features != model.n_features_in_:
-            raise ValueError(
-                f"X has {rows.n_features} features; the model has {model.n_features_in_}."
-            )
-        design = Design(rows, model.fit_intercept)
-        if row_norms is not None and model is estimator:
+        elif row_norms is not None:
             design.row_norms = row_norms
-        rows.check_finite(design.row_norms)
-        return *build_objective(model, design, y, weights, keep), weights * ~keep
+        design.rows.check_finite(design.row_norms)
+        return *build_objective(self._model, design, y, weights, keep), weights * ~keep
+
+    def _design_of(self, features: Table) -> Design:
+        rows, expected = Rows(as_matrix(features, "X"), "X"), self._model.n_features_in_
+        if rows.n_features != expected:
+            raise ValueError(f"X has {rows.n_features} features; the model has {expected}.")
+        return Design(rows, self._model.fit_intercept)
