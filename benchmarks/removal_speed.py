@@ -4,19 +4,23 @@ python benchmarks/removal_speed.py DATA_FOLDER
 
 Every solver is warm-started from the deployed model, gets the remaining rows already
 copied out, and is given the loosest tolerance at which it lands within our radius of
-the exact refit. Finding that tolerance is not counted.
+the exact refit. Finding that tolerance is not counted. The number of steps depends on
+which rows go, so the dense cases show the worst of three draws.
 """
 
 import copy
 import sys
 import time
 import warnings
+from functools import partial
+from operator import itemgetter
 
 import numpy as np
 from _datasets import census_features, read, text_features
 from _measure import ms, print_header, print_row, side_by_side
 from scipy import sparse
 from scipy.special import expit
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 
 from skunlearn import CertifiedUnlearner
@@ -35,6 +39,16 @@ def synthetic(n, d, correlated=False):
     return X, y
 
 
+def synthetic_text(n, d):
+    """Documents of 40 words whose frequencies fall off as 1 / rank."""
+    rng = np.random.default_rng(0)
+    words = np.exp(rng.uniform(0, np.log(d + 1), 40 * n)).astype(np.int32) - 1
+    documents = np.arange(n, dtype=np.int32).repeat(40)
+    counts = sparse.csr_matrix((np.ones(40 * n), (documents, words)), (n, d))
+    X = TfidfTransformer().fit_transform(counts)
+    return X, rng.random(n) < expit(X @ rng.normal(0, 3, d))
+
+
 def parameters(model):
     return np.append(model.coef_, model.intercept_)
 
@@ -46,10 +60,10 @@ def refit(deployed, X, y, solver, tol, max_iter=10_000):
     )
 
 
-def qualified_refits(deployed, X, y, exact, radius):
-    """For each solver that gets within the radius, its quickest call that does."""
-    calls, fastest = {}, np.inf
-    for solver in SOLVERS:
+def qualified_refits(deployed, X, y, exact, radius, solvers):
+    """The quickest call within the radius of each solver that may be the fastest."""
+    found, fastest = {}, np.inf
+    for solver in solvers:
         if solver == "newton-cholesky" and X.shape[1] > 5000:
             continue
         # A solver is stopped where it cannot be the fastest any more.
@@ -67,12 +81,16 @@ def qualified_refits(deployed, X, y, exact, radius):
             model = refit(deployed, X, y, solver, tol, max_iter)
             seconds = time.perf_counter() - start
             if np.linalg.norm(parameters(model) - exact) <= radius:
-                calls[solver] = lambda s=solver, t=tol: refit(deployed, X, y, s, t)
+                found[solver] = tol, seconds
                 fastest = min(fastest, seconds)
                 break
             if seconds > 2 * fastest:
                 break
-    return calls
+    return {
+        solver: partial(refit, deployed, X, y, solver, tol)
+        for solver, (tol, seconds) in found.items()
+        if seconds <= 2 * fastest
+    }
 
 
 def let_threads_rest():
@@ -80,12 +98,8 @@ def let_threads_rest():
     time.sleep(0.3)
 
 
-def compare(name, X, y, remove, C=1.0):
-    deployed = LogisticRegression(C=C, max_iter=1000).fit(X, y)
-    adoption = side_by_side({0: lambda: CertifiedUnlearner.from_fitted(deployed, X, y)}, 1)[
-        0
-    ]
-    fitted = CertifiedUnlearner.from_fitted(deployed, X, y)
+def time_removal(deployed, fitted, X, y, remove, solvers):
+    """The certificate, our seconds, and those of each solver that is as accurate."""
 
     def unlearn():
         remover = copy.copy(fitted)
@@ -95,17 +109,28 @@ def compare(name, X, y, remove, C=1.0):
     certificate, X_kept, y_kept = unlearn().certify_, X[~remove], y[~remove]
     solver = "newton-cg" if sparse.issparse(X) else "newton-cholesky"
     exact = parameters(refit(deployed, X_kept, y_kept, solver, 1e-14, 100))
-    refits = qualified_refits(deployed, X_kept, y_kept, exact, certificate.radius)
-    seconds = side_by_side(
-        {"unlearn": unlearn} | refits, repeats=7, before=let_threads_rest
-    )
-    ours, best = seconds.pop("unlearn"), min(seconds, key=seconds.get)
+    refits = qualified_refits(deployed, X_kept, y_kept, exact, certificate.radius, solvers)
+    seconds = side_by_side({"unlearn": unlearn} | refits, 7, let_threads_rest)
+    return certificate, seconds.pop("unlearn"), seconds
+
+
+def compare(name, X, y, *removals, C=1.0):
+    deployed = LogisticRegression(C=C, max_iter=1000).fit(X, y)
+    adopt = partial(CertifiedUnlearner.from_fitted, deployed, X, y)
+    adoption, fitted = side_by_side({"adopt": adopt}, 1)["adopt"], adopt()
+    results, solvers = [], SOLVERS
+    for remove in removals:
+        certificate, ours, refits = time_removal(deployed, fitted, X, y, remove, solvers)
+        best = min(refits, key=refits.get)
+        results.append((refits[best] / ours, best, refits[best], ours, certificate))
+        solvers = list(refits)
+    speed_up, best, theirs, ours, certificate = min(results, key=itemgetter(0))
     print_row(
         name,
         f"{certificate.radius:.0e}",
-        f"{ms(seconds[best])} ({best})",
+        f"{ms(theirs)} ({best})",
         f"{ms(ours)} ({certificate.n_steps} steps)",
-        f"{seconds[best] / ours:.1f}x",
+        f"{speed_up:.1f}x",
         ms(adoption),
     )
 
@@ -121,9 +146,13 @@ def main(folder):
     ]:
         X, y = synthetic(n, d, correlated)
         name = f"{n:,} x {d:,}{', correlated' * correlated}"
-        compare(f"{name}, 2% removed", X, y, rng.permutation(n) < n // 50)
+        draws = [rng.permutation(n) < n // 50 for _ in range(3)]
+        compare(f"{name}, 2% removed", X, y, *draws)
     compare(f"{name}, half a class removed", X, y, y & (rng.random(n) < 0.5))
 
+    X, y = synthetic_text(100_000, 30_000)
+    name = "100,000 x 30,000 TF-IDF, 2% removed"
+    compare(name, X, y, rng.random(len(y)) < 0.02, C=10)
     sms = read(folder, "sms_spam")
     X, y = text_features().fit_transform(sms["text"]), (sms["label"] == "spam").to_numpy()
     compare("sms_spam TF-IDF, 2% removed", X, y, rng.random(len(y)) < 0.02, C=10)

@@ -38,7 +38,7 @@ def class_weights(model, y, weights):
     return np.array([counted.sum() / (len(totals) * totals[label]) for label in y])
 
 
-def exact_refit(model, X, y, sample_weight=None):
+def exact_refit(model, X, y, sample_weight=None, *, sklearn_converges=True):
     """The minimiser's parameters, laid out as by ``flat``."""
     refit = tight_refit(model, X, y, sample_weight)
     X = np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=float)
@@ -56,7 +56,7 @@ def exact_refit(model, X, y, sample_weight=None):
     penalties = penalty * np.ones(theta.shape)
     penalties[:, -1] = 0 if model.fit_intercept else 1
     multinomial = isinstance(model, LogisticRegression) and len(theta) > 1
-    for _ in range(4):
+    for _ in range(4 if sklearn_converges else 16):
         z = rows.astype(np.longdouble) @ theta.T
         if isinstance(model, Ridge):
             means, slopes = z, np.ones_like(z)
@@ -83,6 +83,7 @@ def exact_refit(model, X, y, sample_weight=None):
             theta.shape
         )
         theta -= theta.mean(axis=0) * multinomial
-    # The objective above is scikit-learn's, or this fails.
-    np.testing.assert_allclose(theta.astype(float), flat(refit), rtol=1e-4, atol=1e-5)
+    if sklearn_converges:
+        # The objective above is scikit-learn's, or this fails.
+        np.testing.assert_allclose(theta.astype(float), flat(refit), rtol=1e-4, atol=1e-5)
     return theta

@@ -1,6 +1,10 @@
 """Before its noise, a release lies within the certified bound of an independent refit."""
 
+import os
+from pathlib import Path
+
 import numpy as np
+import pandas as pd
 import pytest
 from exact_refit import exact_refit, flat, tight_refit
 from scipy import sparse
@@ -143,6 +147,37 @@ def test_unscaled_columns(rng, name, container, noise):
         remover = CertifiedUnlearner(model, noise=noise).fit(container(X), 1 * y)
     c = remover.unlearn(container(X), 1 * y, remove=~keep).certify_
     assert distance_to_refit(remover, X, 1 * y, keep) <= c.error_bound <= c.radius
+
+
+@pytest.mark.skipif("SKUNLEARN_DATA" not in os.environ, reason="needs the adult data")
+@pytest.mark.usefixtures("noiseless")
+@pytest.mark.parametrize("removed", ["one row", "the women", "half"])
+def test_adult_unscaled(rng, removed):
+    adult = pd.read_csv(Path(os.environ["SKUNLEARN_DATA"]) / "adult.csv.gz")
+    y = (adult.pop("income") == ">50K").to_numpy()
+    X = pd.get_dummies(adult.drop(columns="split")).to_numpy(dtype=float)
+    keep = {
+        "one row": np.arange(len(y)) > 0,
+        "the women": (adult["sex"] != "Female").to_numpy(),
+        "half": rng.random(len(y)) < 0.5,
+    }[removed]
+    remover = CertifiedUnlearner(LogisticRegression()).fit(X, y)
+    c = remover.unlearn(X, y, remove=~keep).certify_
+    exact = exact_refit(remover.estimator, X[keep], y[keep], sklearn_converges=False)
+    error = np.linalg.norm(flat(remover.estimator_) - exact)
+    assert error <= c.error_bound <= c.radius
+
+
+@pytest.mark.usefixtures("noiseless")
+@pytest.mark.parametrize("name", ["weak penalty", "balanced", "ridge", "poisson"])
+def test_one_removal_after_another(rng, name):
+    X, y = make_data(name, rng, 120, 50)
+    remover = CertifiedUnlearner(clone(MODELS[name])).fit(X, y)
+    for n_removed in [3, 10, 1, 30, 7, 0, 6, 6]:
+        keep = rng.permutation(len(y)) >= n_removed
+        c = remover.unlearn(X, y, remove=~keep).certify_
+        assert distance_to_refit(remover, X, y, keep) <= c.error_bound <= c.radius
+        X, y = X[keep], y[keep]
 
 
 @pytest.mark.usefixtures("noiseless")

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 from contextlib import nullcontext
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from .._threads import threaded_blas
+from .._threads import parallel_map, threaded_blas
 from .._typing import Floats
 from ._design import Design
 from ._objective import Objective
@@ -88,8 +89,14 @@ class InverseHessian:
                 .T
             )
         if len(self._blocks) == 1 < gradient.shape[1]:  # Several right-hand sides.
-            return self._blocks[0].dot(gradient)
+            return _wide_times(self._blocks[0], gradient)
         return np.column_stack(list(map(_symmetric_times, self._blocks, gradient.T)))
+
+    def minus(self, matrix: Floats) -> InverseHessian:
+        """A copy with ``matrix`` taken off each output's block."""
+        other = copy.copy(self)
+        other._blocks = [block - matrix for block in self._blocks]
+        return other
 
     def diagonal(self) -> Floats:
         if self._diagonal is not None:
@@ -119,6 +126,12 @@ def _largest_eigenvalue_bound(matrix: Floats) -> float:
     for _ in range(2):
         power = power.dot(power.T)
     return bound * float(np.linalg.norm(power)) ** 0.25
+
+
+def _wide_times(matrix: Floats, columns: Floats) -> Floats:
+    bands = np.array_split(matrix, 4 if len(matrix) > _SMALL else 1)
+    with parallel_map(len(bands)) as run_all:
+        return np.vstack(list(run_all(lambda band: band.dot(columns), bands)))
 
 
 def _symmetric_times(matrix: Floats, vector: Floats) -> Floats:

@@ -206,14 +206,16 @@ def _split_sums(part: Part, residuals: Floats, grid: Floats) -> Floats:
                 np.bincount(terms.indices, each, width) for each in pieces
             ]
         else:
-            sums[:, :width, k] = [
-                each.sum(axis=0) for each in _split(terms, grid[:width, k])
-            ]
+            ones = np.ones(len(terms))
+            sums[:, :width, k] = [ones.dot(each) for each in _split(terms, grid[:width, k])]
         if len(grid) > width:
-            sums[:, -1, k] = [each.sum() for each in _split(residual, grid[-1, k])]
+            sums[:, -1, k] = [each.sum() for each in _split(residual.copy(), grid[-1, k])]
     return sums
 
 
 def _split(terms: Floats, grid: Floats) -> tuple[Floats, Floats]:
-    leading = (terms + grid) - grid
-    return leading, terms - leading
+    """The parts on the grid, and the rest in place of ``terms``."""
+    leading = terms + grid
+    leading -= grid
+    terms -= leading
+    return leading, terms

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -22,7 +23,7 @@ from .._validation import check_count, check_mask, check_option, check_positive
 from .._version import __version__
 from ..certificates._record import digest_ids
 from ._certificate import RemovalCertificate, accumulate
-from ._head_start import Cache, Preconditioner, head_start
+from ._head_start import Cache, head_start
 from ._models import (
     check_labels,
     fit_weighted,
@@ -32,6 +33,7 @@ from ._models import (
 )
 from ._newton import converge, exact_newton
 from ._noise import NOISES, default_radius, draw_noise
+from ._preconditioner import Preconditioner
 from ._training import Signature, TrainingTable
 
 _SEEDED = "The noise came from random_state, so anyone who knows the seed can subtract it."
@@ -228,8 +230,7 @@ class CertifiedUnlearner(MetaEstimatorMixin, BaseEstimator):
         )
         self._signature = table.signature(keep)
         self.estimator_, self.certify_ = estimator, certificate
-        row_norms = None if table.design is None else table.design.row_norms[keep]
-        self._cache = Cache(solution.preconditioner, row_norms)
+        self._cache = Cache.after(solution.preconditioner, table.design, keep)
         return self
 
     predict = delegate("predict", "estimator_")
@@ -276,13 +277,16 @@ class CertifiedUnlearner(MetaEstimatorMixin, BaseEstimator):
         table = TrainingTable(estimator, X, y, sample_weight, columns)
         model = linear_part(estimator)
         check_labels(model, table.y)
-        objective, classes, _ = table.objective(np.ones(len(table.y), dtype=bool))
+        everything = np.ones(len(table.y), dtype=bool)
+        objective, classes, _ = table.objective(everything)
         cache = Cache()
         if self.n_steps is None:
             with serial_blas():
                 gradient, outputs = objective.gradient(read_parameters(model, classes))
                 preconditioner = Preconditioner.at(objective, outputs)
-            cache = Cache(preconditioner, objective.design.row_norms, gradient)
+            cache = replace(
+                Cache.after(preconditioner, table.design, everything), gradient=gradient
+            )
         self.__dict__.pop("certify_", None)
         self.estimator_, self._cache = estimator, cache
         self._signature, self._columns = table.signature(), table.columns

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
@@ -19,11 +20,13 @@ from ._error_bound import (
     quick_bound,
     safe_inverse,
 )
-from ._head_start import Preconditioner
+from ._preconditioner import Preconditioner
 from ._stopping import QuickCheck
 
-_MAX_ROUNDS = 30
+_MAX_RENEWALS = 30
 _MAX_CAREFUL_STEPS = 40
+# Revising rows pays if this many steps shrink the gradient by less than this factor.
+_FIRST_STEPS, _GOOD_PROGRESS = 8, 300
 
 
 @dataclass(frozen=True)
@@ -43,24 +46,44 @@ def converge(
     """Step until the error bound is at most ``radius``, or raise."""
     current = Iterate.at(objective, start)
     preconditioner = preconditioner or Preconditioner.at(objective, current.outputs)
-    check, n_steps = QuickCheck(objective, radius), 0
-    # Refactoring pays once the steps since the last factor have cost as much.
-    patience = int(np.clip(start.size // 8, 10, 200))
-    for _ in range(_MAX_ROUNDS):
-        steps = islice(descend(objective, current, preconditioner), patience + 1)
-        for n_taken, (current, _) in enumerate(steps):  # noqa: B007
-            if (bound := check(current)) is not None:
-                break
-        n_steps += n_taken
-        if bound is not None and bound.value <= radius:
-            return Solution(current.parameters, bound.value, n_steps, preconditioner.lasting())
-        if bound is not None or n_taken < patience:
-            break
-        preconditioner = Preconditioner.at(objective, current.outputs, stalled=True)
+    check = QuickCheck(objective, radius)
+    steps = _renewing_steps(objective, current, preconditioner)
+    for n_steps, (current, preconditioner) in enumerate(steps):
+        if (bound := check(current)) is None:
+            continue
+        if bound.value <= radius:
+            return Solution(current.parameters, bound.value, n_steps, preconditioner)
+        break
     parameters, error_bound, more = _converge_carefully(
         objective, current, radius, preconditioner
     )
-    return Solution(parameters, error_bound, n_steps + more, preconditioner.lasting())
+    return Solution(parameters, error_bound, n_steps + more, preconditioner)
+
+
+def _renewing_steps(
+    objective: Objective, current: Iterate, preconditioner: Preconditioner
+) -> Iterator[tuple[Iterate, Preconditioner]]:
+    """The start and the steps after it, with a better preconditioner whenever that pays."""
+    yield current, preconditioner
+    # Refactoring pays once the steps since the last factor have cost as much.
+    patience = int(np.clip(current.parameters.size // 8, 10, 200))
+    n_revised = len(current.parameters) // 7
+    for n_renewals in range(_MAX_RENEWALS):
+        on_track = np.linalg.norm(current.gradient) / _GOOD_PROGRESS
+        steps = islice(descend(objective, current, preconditioner), 1, None)
+        for n_taken, (current, _) in enumerate(steps, 1):
+            yield current, preconditioner
+            slow = n_taken == _FIRST_STEPS and np.linalg.norm(current.gradient) > on_track
+            if slow and not n_renewals and preconditioner.can_revise(n_revised):
+                preconditioner = preconditioner.refreshed(
+                    objective, current.outputs, n_revised
+                )
+                break
+            if n_taken == patience:
+                preconditioner = Preconditioner.at(objective, current.outputs, stalled=True)
+                break
+        else:
+            return
 
 
 def _converge_carefully(

@@ -1,0 +1,112 @@
+"""An approximate inverse Hessian that follows the objective as rows go.
+
+It only steers the steps: the error bound never rests on it.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from .._glm import InverseHessian, Objective
+from .._typing import Floats, Mask, Positions
+
+_MAX_FACTORED = 4096
+
+
+@dataclass(frozen=True)
+class Preconditioner:
+    """``inverse``, less ``sign * outer(row, row)`` for each row of ``correction``."""
+
+    inverse: InverseHessian
+    correction: Floats
+    signs: Floats
+    #: The curvature that it credits each row with, if it can be revised row by row.
+    curvatures: Floats | None = None
+    #: Multiplies by the Hessian of the rows that are going, and so holds those rows.
+    lost: Callable[[Floats], Floats] | None = None
+
+    @classmethod
+    def at(
+        cls, objective: Objective, outputs: Floats, *, stalled: bool = False
+    ) -> Preconditioner:
+        """As much of the inverse as costs about a pass to apply, unless ``stalled``."""
+        affordable = max(512, math.isqrt(8 * objective.design.n_stored * outputs.shape[1]))
+        limit = _MAX_FACTORED if stalled else min(affordable, _MAX_FACTORED)
+        try:
+            inverse = InverseHessian(objective, outputs, limit)
+        except np.linalg.LinAlgError:
+            inverse = InverseHessian(objective, outputs, 0)
+        size, n_outputs = inverse.shape
+        # With few rows for each feature, one row's change can cost a step of its own.
+        revisable = inverse.is_exact and n_outputs == 1 and len(outputs) <= 10 * size
+        curvatures = objective.curvatures(outputs)[:, 0] if revisable else None
+        return cls(inverse, np.empty((0, size)), np.empty((0, 1)), curvatures)
+
+    def __call__(self, gradient: Floats) -> Floats:
+        step = self._solve(gradient)
+        # Two terms of the series for the inverse of a difference.
+        return step if self.lost is None else step + self._solve(self.lost(step))
+
+    def can_revise(self, n_rows: int) -> bool:
+        """Whether that is possible, and cheaper than a new factor."""
+        return self.curvatures is not None and 0 < 2 * n_rows <= self.inverse.shape[0]
+
+    def without(self, objective: Objective, gone: Positions) -> Preconditioner:
+        """With the rows ``gone`` taken out, which ``can_revise`` must allow."""
+        return self._revised(objective, gone, np.zeros(len(gone)))
+
+    def refreshed(
+        self, objective: Objective, outputs: Floats, n_rows: int
+    ) -> Preconditioner:
+        """With the curvature at ``outputs`` for the rows where it is most out of date."""
+        assert self.curvatures is not None
+        new = objective.curvatures(outputs)[:, 0]
+        # A row that curves less than this is lost beside the penalty.
+        slight = 5 * objective.penalty / np.maximum(objective.design.row_norms**2, 1e-300)
+        staleness = np.abs(np.log((new + slight) / (self.curvatures + slight)))
+        stalest = np.argsort(-staleness)[:n_rows]
+        return self._revised(objective, stalest, new[stalest])
+
+    def for_survivors(self, keep: Mask | None) -> Preconditioner:
+        """What the next call starts from. ``keep`` is None if its rows will not line up."""
+        if keep is None or self.curvatures is None:
+            return replace(self, curvatures=None, lost=None)
+        return replace(self, curvatures=self.curvatures[keep], lost=None)
+
+    def _solve(self, gradient: Floats) -> Floats:
+        step = self.inverse(gradient)
+        if len(self.signs):
+            step -= self.correction.T.dot(self.signs * self.correction.dot(gradient))
+        return step
+
+    def _revised(
+        self, objective: Objective, rows: Positions, new: Floats
+    ) -> Preconditioner:
+        """By Woodbury's identity."""
+        if 2 * (len(self.signs) + len(rows)) > self.inverse.shape[0] and len(self.signs):
+            # A longer correction would cost more to apply than the inverse does.
+            merged = self.inverse.minus(self.correction.T @ (self.signs * self.correction))
+            plain = Preconditioner(
+                merged, self.correction[:0], self.signs[:0], self.curvatures
+            )
+            return plain._revised(objective, rows, new)
+        curvatures = np.array(self.curvatures)
+        change, curvatures[rows] = new - curvatures[rows], new
+        values = objective.design.rows.take(rows)
+        values = values.toarray() if sparse.issparse(values) else values
+        ones = np.ones((int(objective.design.intercept), len(rows)))
+        scaled = np.vstack([values.T, ones]) * np.sqrt(np.abs(change))
+        pulled = self._solve(scaled)
+        core, axes = np.linalg.eigh(scaled.T @ pulled + np.diag(np.copysign(1, change)))
+        correction = (axes / np.sqrt(np.maximum(np.abs(core), 1e-6))).T @ pulled.T
+        return replace(
+            self,
+            correction=np.vstack([self.correction, correction]),
+            signs=np.vstack([self.signs, np.sign(core)[:, np.newaxis]]),
+            curvatures=curvatures,
+        )
