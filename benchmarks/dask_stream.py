@@ -5,11 +5,15 @@ python benchmarks/dask_stream.py SCRATCH_FOLDER
 It writes the embeddings twice, as Parquet and as .npy files, unless they are there.
 The yardstick is one pass that reads every partition and does nothing with it. "From
 disk" evicts the files from the page cache before each call (on Linux); a second pass may
-then find them there. "Cached" makes reading as cheap as it gets, and the ratio as hard.
+then find them there. On a virtual machine the time of such a read depends on how long
+ago the memory was freed, so it is also taken after a rest. "Cached" makes reading as
+cheap as it gets, and the ratio as hard.
 """
 
 import os
 import sys
+import time
+from functools import partial
 from pathlib import Path
 
 import dask
@@ -46,11 +50,12 @@ def write(folder):
         np.save(folder / f"{number}.npy", rows + np.float32(0.1) * (number < N_FILES // 2))
 
 
-def evict(folder):
+def evict(folder, rest=0):
     for path in folder.iterdir():
         with path.open("rb") as file:
             os.fsync(file.fileno())
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    time.sleep(rest)
 
 
 def compare(folder, name, collection, call):
@@ -63,14 +68,27 @@ def compare(folder, name, collection, call):
         dask.compute(*(dask.delayed(len)(part) for part in parts))
 
     peak = peak_bytes(call)
-    for source, before in [("cached", lambda: None), ("from disk", lambda: evict(folder))]:
-        seconds = side_by_side({"read": read_once, "ours": call}, 1, before)
+    for source, before in [
+        ("cached", lambda: None),
+        ("from disk", partial(evict, folder)),
+        ("from disk, after 8 s of rest", partial(evict, folder, 8)),
+    ]:
+        seconds = side_by_side({"read": read_once, "ours": call}, 3, before)
         print_row(
             f"{name}, {source}",
             *(f"{each:.1f} s" for each in seconds.values()),
             f"{seconds['ours'] / seconds['read']:.2f}",
             f"{peak / 1e6:.0f} MB",
         )
+
+
+def client_bytes_per_row(n_rows):
+    """Of a narrow table, where the witness's sample weighs nothing."""
+    rng, length = da.random.default_rng(0), 1_000_000
+    X = rng.standard_normal((n_rows, 4), chunks=(length, -1), dtype=np.float32)
+    mask = rng.random(n_rows, chunks=length) < 0.5
+    select = partial(DistributionalUnlearner().select, X, forget_mask=mask)
+    return peak_bytes(select) / n_rows
 
 
 def main(folder):
@@ -98,6 +116,9 @@ def main(folder):
             lambda: u.select(embedding, forget_mask=toxic, ids=ids),
         )
         compare(folder, "fit, .npy files", array, lambda: u.fit(forget, retain))
+        print_header("Rows, half of them flagged", "Client's peak bytes a row")
+        for n_rows in (10**7, 10**8):
+            print_row(f"{n_rows:,}", f"{client_bytes_per_row(n_rows):.0f}")
 
 
 if __name__ == "__main__":

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
 from ._centred import ROWS_PER_SWEEP, Centred, centre_rows
+from ._scratch import Scratch
 from ._threads import parallel_map
 from ._typing import Floats, Matrix, Positions
 
@@ -34,8 +35,10 @@ _MAX_BATCHES = 32
 class Block:
     """Consecutive rows, of which the first is row ``start`` of their set."""
 
-    def __init__(self, values: Matrix, start: int = 0) -> None:
-        self.values = values
+    def __init__(
+        self, values: Matrix, start: int = 0, scratch: Scratch | None = None
+    ) -> None:
+        self.values, self._scratch = values, scratch
         self.rows = slice(start, start + values.shape[0])
         self._last: tuple[Floats, Centred] | None = None
 
@@ -45,7 +48,8 @@ class Block:
     def centred(self, centre: Floats) -> Centred:
         """The rows minus ``centre``; jobs in one pass share the subtraction."""
         if self._last is None or self._last[0] is not centre:
-            self._last = centre, centre_rows(self.values, centre)
+            self._last = centre, centre_rows(self.values, centre, self._scratch)
+            self._scratch = None  # A job may still be using what is in it.
         return self._last[1]
 
 
@@ -112,7 +116,7 @@ class Rows:
             return int(self._matrix.shape[0])
         return len(self._positions)
 
-    def subset(self, positions: Positions) -> Rows:
+    def subset(self, positions: Positions) -> Self:
         """A view of some of the rows."""
         return type(self)(self._matrix, self.name, self._locate(positions), self.dtype)
 
@@ -184,6 +188,10 @@ class Rows:
             self._total = self.defer(_column_sums, add_up)
         return self._total
 
+    @property
+    def awaits_mean(self) -> bool:
+        return self._total in self._waiting
+
     @cached_property
     def mean(self) -> Floats:
         total = self.expect_mean().result
@@ -224,7 +232,7 @@ class Rows:
 
     def _run(self, jobs: list[Job], length: int | None, first_row: int = 0) -> list[list]:
         """The parts of each job's result. Blocks are numbered from ``first_row``."""
-        length = length or self.block_length
+        length, scratch = length or self.block_length, Scratch()
 
         def run(batch: range) -> list[list]:
             results: list[list] = [[] for _ in jobs]
@@ -232,7 +240,7 @@ class Rows:
             with np.errstate(all="ignore"):
                 for start in batch:
                     rows = slice(start, start + length)
-                    block = Block(self._read(rows), first_row + start)
+                    block = Block(self._read(rows), first_row + start, scratch)
                     for parts, job in zip(results, jobs, strict=True):
                         part = job.function(
                             block, *(values[rows] for values in job.per_row)

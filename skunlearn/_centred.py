@@ -13,6 +13,7 @@ from typing import TypeAlias
 import numpy as np
 from scipy import sparse
 
+from ._scratch import Scratch
 from ._typing import Floats, Matrix
 
 # NumPy starts a new inner loop for each row, so short rows are subtracted in bulk.
@@ -25,10 +26,12 @@ class DenseCentred:
     Products use ``dot``: ``@`` holds the interpreter lock when its result is short.
     """
 
-    def __init__(self, values: Floats, centre: Floats) -> None:
+    def __init__(self, values: Floats, centre: Floats, scratch: Scratch | None) -> None:
         sweep = math.gcd(len(values), ROWS_PER_SWEEP)
         centres = np.tile(centre.astype(values.dtype, copy=False), sweep)
-        self._z = (values.reshape(-1, len(centres)) - centres).reshape(values.shape)
+        swept = values.reshape(-1, len(centres))
+        out = None if scratch is None else scratch.array(swept.shape, swept.dtype)
+        self._z = np.subtract(swept, centres, out=out).reshape(values.shape)
 
     def project(self, directions: Floats) -> Floats:
         """``z @ directions``, for one direction or a matrix of them."""
@@ -124,11 +127,11 @@ def row_squares(z: Floats) -> Floats:
 Centred: TypeAlias = DenseCentred | SparseCentred
 
 
-def centre_rows(values: Matrix, centre: Floats) -> Centred:
+def centre_rows(values: Matrix, centre: Floats, scratch: Scratch | None = None) -> Centred:
     """The rows of ``values`` minus ``centre``."""
     if sparse.issparse(values):
         return SparseCentred(values, centre)
-    return DenseCentred(values, centre)
+    return DenseCentred(values, centre, scratch)
 
 
 def column_moments(values: Matrix) -> tuple[Centred, Floats, Floats]:

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import chain
-from threading import get_ident
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
 from ._blocks import Block, Job, Rows, add_up, stack
-from ._partitioned import Partitioned, chosen_positions, compute, delayed
+from ._partitioned import Choice, Partitioned
+from ._scratch import Scratch
+from ._tasks import compute, delayed
 from ._typing import Matrix, Positions, Table
 from ._validation import as_matrix
 
@@ -47,11 +47,7 @@ class LazyRows(Rows):
         return self._matrix.is_sparse
 
     def take(self, positions: Positions) -> Matrix:
-        values = self.subset(positions).reduce(_copy_values, stack)
-        if self._needs_sorting(located := self._locate(positions)):
-            values = values[np.argsort(np.argsort(located))]
-        self.check_finite(values.data if self.is_sparse else values)
-        return values
+        return _fetch([self.subset(positions)])[0]
 
     def load(self, needed_by: str) -> Matrix:
         raise ValueError(
@@ -61,22 +57,25 @@ class LazyRows(Rows):
         )
 
     def map(self, job: Any, *, length: int | None = None) -> Any:
-        results = super().map(job, length=length)
-        if self._needs_sorting(self._positions):
-            return results[np.argsort(np.argsort(self._positions))]  # type: ignore[arg-type]
+        return self._in_order(super().map(job, length=length))
+
+    def _in_order(self, results: Any) -> Any:
+        """Passes go by ascending position, which need not be the order of these rows."""
+        if self._positions is not None and _is_unsorted(self._positions):
+            return results[np.argsort(np.argsort(self._positions))]
         return results
 
     def _run(self, jobs: list[Job], length: int | None, first_row: int = 0) -> list[list]:
         return _run_together([(self, jobs)], length)[0]
 
-    def _shares(self, jobs: list[Job], length: int | None) -> Iterator[tuple[Any, _Share]]:
-        """Each partition that has some of the rows, with its share of the jobs."""
-        positions, order = self._positions, np.s_[:]
-        if positions is not None and self._needs_sorting(positions):
-            order = np.argsort(positions)  # type: ignore[assignment]
+    def _shares(self, jobs: list[Job], length: int | None) -> Iterator[tuple[int, _Share]]:
+        """The number of each partition that has some of the rows, with its share."""
+        positions, per_row = self._positions, [job.per_row for job in jobs]
+        if positions is not None and _is_unsorted(positions):
+            order = np.argsort(positions)
             positions = positions[order]
-        per_row = [[values[order] for values in job.per_row] for job in jobs]
-        for (part, n_rows, bits), own in self._matrix.table.divide(positions):
+            per_row = [tuple(values[order] for values in each) for each in per_row]
+        for number, choice, own in self._matrix.table.divide(positions):
             own_jobs = [
                 Job(
                     job.function,
@@ -85,34 +84,29 @@ class LazyRows(Rows):
                 )
                 for job, values in zip(jobs, per_row, strict=True)
             ]
-            yield part, _Share(own_jobs, self, length, n_rows, bits, own.start)
+            yield number, _Share(own_jobs, self, length, choice, own.start)
 
-    @staticmethod
-    def _needs_sorting(positions: Positions | None) -> bool:
-        return positions is not None and bool(np.any(positions[1:] < positions[:-1]))
+
+def _is_unsorted(positions: Positions) -> bool:
+    return bool(np.any(positions[1:] < positions[:-1]))
 
 
 class _PartitionRows(Rows):
-    """Dask's workers return freed memory to the system, and pay to get it again.
-
-    So each thread picks its rows into one buffer. No job may keep a view of its block.
-    """
+    """They are picked into scratch memory, so no job may keep a view of its block."""
 
     @cached_property
-    def _buffers(self) -> dict[int, NDArray]:
-        return {}
+    def _scratch(self) -> Scratch:
+        return Scratch()
 
     def _read(self, where: slice | Positions) -> Matrix:
         matrix = self._matrix
         if self._positions is None or self.is_sparse or not matrix.flags.c_contiguous:
             return super()._read(where)
-        chosen, buffer = self._positions[where], self._buffers.get(get_ident())
-        if buffer is None or len(buffer) < len(chosen):
-            buffer = np.empty((len(chosen), self.n_features), matrix.dtype)
-            self._buffers[get_ident()] = buffer
-        # In any mode but "raise", take writes straight into the buffer.
-        picked = matrix.take(chosen, axis=0, out=buffer[: len(chosen)], mode="clip")
-        return picked.astype(self.dtype, copy=False)
+        chosen = self._positions[where]
+        out = self._scratch.array((len(chosen), self.n_features), matrix.dtype)
+        # In any mode but "raise", take writes straight into its output.
+        matrix.take(chosen, axis=0, out=out, mode="clip")
+        return out.astype(self.dtype, copy=False)
 
 
 class _Share:
@@ -123,35 +117,32 @@ class _Share:
         jobs: list[Job],
         rows: LazyRows,
         block_length: int | None,
-        n_rows: int,
-        bits: NDArray | None,
+        choice: Choice,
         first_row: int,
     ) -> None:
         self._jobs, self._block_length, self._first_row = jobs, block_length, first_row
-        self._name, self._dtype, self._width = rows.name, rows.dtype, rows.n_features
-        self._n_rows, self._bits = n_rows, bits
+        self.name, self._dtype, self._width = rows.name, rows.dtype, rows.n_features
+        self._choice = choice
 
-    def run(self, part: Table) -> list[list]:
-        positions = chosen_positions(part, self._n_rows, self._bits)
-        rows = _PartitionRows(
-            as_matrix(part, self._name), self._name, positions, self._dtype
-        )
+    def run(self, matrix: Matrix) -> list[list]:
+        rows = _PartitionRows(matrix, self.name, self._choice.among(matrix), self._dtype)
         if rows.n_features != self._width:
-            raise ValueError(f"The rows of {self._name} have unequal lengths.")
-        # Large enough for huge pages, which are far cheaper to get.
-        length = self._block_length or 4 * rows.block_length
-        return rows._run(self._jobs, length, self._first_row)
+            raise ValueError(f"The rows of {self.name} have unequal lengths.")
+        return rows._run(self._jobs, self._block_length, self._first_row)
 
 
 def _run_together(
     requests: list[tuple[LazyRows, list[Job]]], length: int | None
 ) -> list[list[list]]:
     """One task for each partition, so that none is read before it can be used."""
-    by_part: dict[Any, tuple[Any, dict[int, _Share]]] = {}
+    by_part: dict[tuple[Partitioned, int], dict[int, _Share]] = {}
     for at, (rows, jobs) in enumerate(requests):
-        for part, share in rows._shares(jobs, length):
-            by_part.setdefault((id(rows._matrix), part.key), (part, {}))[1][at] = share
-    tasks = [delayed(_run_shares)(part, shares) for part, shares in by_part.values()]
+        for number, share in rows._shares(jobs, length):
+            by_part.setdefault((rows._matrix.table, number), {})[at] = share
+    tasks = [
+        table.parts.task(number, _run_shares, shares)
+        for (table, number), shares in by_part.items()
+    ]
     sums = [[job.join is add_up for job in jobs] for _, jobs in requests]
     while len(tasks) > 1:
         groups = (tasks[at : at + _FAN_IN] for at in range(0, len(tasks), _FAN_IN))
@@ -161,7 +152,8 @@ def _run_together(
 
 
 def _run_shares(part: Table, shares: dict[int, _Share]) -> _Results:
-    return {at: share.run(part) for at, share in shares.items()}
+    matrix = as_matrix(part, next(iter(shares.values())).name)
+    return {at: share.run(matrix) for at, share in shares.items()}
 
 
 def _merge(results: list[_Results], sums: list[list[bool]]) -> _Results:
@@ -180,8 +172,8 @@ def as_rows(table: Table, name: str, dtype: Any = None) -> Rows:
     """The numeric rows of a table in memory or in partitions."""
     if not isinstance(table, Partitioned):
         return Rows(as_matrix(table, name), name, dtype=dtype)
-    (part, *_), _ = next(table.divide(None))
-    width, kind, is_sparse = compute(delayed(_describe)(part, name))[0]
+    first = int(np.flatnonzero(table.lengths)[0])
+    width, kind, is_sparse = compute(table.parts.task(first, _describe, name))[0]
     return LazyRows(
         LazyMatrix(table, (len(table), width), kind, is_sparse), name, dtype=dtype
     )
@@ -195,41 +187,30 @@ def _describe(part: Table, name: str) -> tuple[int, np.dtype, bool]:
 def gather(requests: Sequence[tuple[Rows, Positions]]) -> list[Rows]:
     """Small samples of rows, as rows that are quick to read again.
 
-    From Dask they are fetched in one joint pass, with any jobs that are waiting.
+    From Dask they are fetched in one joint pass, which also takes any expected mean.
     """
-    fetched = {
-        at: rows.defer(partial(_rows_among, np.sort(positions)), stack)
-        for at, (rows, positions) in enumerate(requests)
-        if isinstance(rows, LazyRows)
-    }
-    lazy = list(
-        {id(rows): rows for rows, _ in requests if isinstance(rows, LazyRows)}.values()
-    )
-    if lazy:
-        waiting = [rows._take_waiting() for rows in lazy]
-        jobs = [
-            (rows, [each.job for each in own])
-            for rows, own in zip(lazy, waiting, strict=True)
-        ]
-        for own, results in zip(waiting, _run_together(jobs, None), strict=True):
-            for deferred, parts in zip(own, results, strict=True):
-                deferred.parts = parts
-    samples = []
-    for at, (rows, positions) in enumerate(requests):
-        if at in fetched:
-            values = fetched[at].result
-            rows.check_finite(values.data if rows.is_sparse else values)
-            rows, positions = (
-                Rows(values, rows.name, dtype=rows.dtype),
-                np.argsort(np.argsort(positions)),
-            )
-        samples.append(rows.subset(positions))
+    samples = [rows.subset(positions) for rows, positions in requests]
+    lazy = {at: rows for at, rows in enumerate(samples) if isinstance(rows, LazyRows)}
+    whole = dict.fromkeys(rows for rows, _ in requests if isinstance(rows, LazyRows))
+    fetched = _fetch(list(lazy.values()), [rows for rows in whole if rows.awaits_mean])
+    for (at, rows), values in zip(lazy.items(), fetched, strict=True):
+        samples[at] = Rows(values, rows.name, dtype=rows.dtype)
     return samples
 
 
-def _rows_among(positions: Positions, block: Block) -> Matrix:
-    first, last = np.searchsorted(positions, [block.rows.start, block.rows.stop])
-    return block.values[positions[first:last] - block.rows.start]
+def _fetch(samples: list[LazyRows], beside: Sequence[LazyRows] = ()) -> list[Matrix]:
+    """Checked copies, from a pass that also does the waiting jobs of ``beside``."""
+    if not samples:
+        return []
+    copies = [rows.defer(_copy_values, stack) for rows in samples]
+    waiting = [(rows, rows._take_waiting()) for rows in [*samples, *beside]]
+    jobs = [(rows, [each.job for each in own]) for rows, own in waiting]
+    for (_, own), results in zip(waiting, _run_together(jobs, None), strict=True):
+        for deferred, parts in zip(own, results, strict=True):
+            deferred.parts = parts
+    for rows, copy in zip(samples, copies, strict=True):
+        rows.check_finite(copy.result.data if rows.is_sparse else copy.result)
+    return [rows._in_order(copy.result) for rows, copy in zip(samples, copies, strict=True)]
 
 
 def _copy_values(block: Block) -> Matrix:

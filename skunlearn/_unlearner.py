@@ -15,11 +15,12 @@ from sklearn.utils.validation import check_is_fitted
 from ._copies import seeded_copy, without_learning
 from ._fingerprint import RowOrder
 from ._flags import FlaggedTable
+from ._partitioned import is_dask
 from ._path import Path
 from ._ranking import Ranking
 from ._samples import Samples, samples_from_pair, samples_from_table
 from ._selection import Selection, pick_ids, separate_ids, shared_ids
-from ._tables import match_columns
+from ._tables import as_table, match_columns
 from ._target import Target, smallest_certified_budget
 from ._typing import Estimator, Positions, Table
 from ._validation import (
@@ -231,7 +232,11 @@ class DistributionalUnlearner(BaseEstimator):
         -------
         selection : Selection
         """
-        X = check_not_empty(X, "X", lazy=self.embedder is None)
+        lazy = self.embedder is None
+        if lazy and is_dask(X) and is_dask(forget_mask):
+            # First, so that the pass that fetches the mask also counts the rows.
+            forget_mask = as_table(forget_mask, "forget_mask", lazy=True)
+        X = check_not_empty(X, "X", lazy=lazy, beside=forget_mask)
         flagged = check_mask(forget_mask, "forget_mask", X)
         features, ids = separate_ids(X, ids)
         table = FlaggedTable(X, features, y, flagged, groups, "groups", ids)
@@ -334,6 +339,7 @@ class DistributionalUnlearner(BaseEstimator):
         target = self.n_r if isinstance(self.n_r, Target) else None
         n_removed = 0 if target else count_budget(self.n_r, samples.n_forget)
         witness, split_rng = _seeded(self.witness, seed), np.random.default_rng([seed, 2])
+        resolve(self.strategy)._announce(samples)
         evidence = gather_evidence(samples, self.family, witness, self.delta, split_rng)
         ranking = self._rank(samples, seed)
         fingerprint = samples.fingerprint()

@@ -62,8 +62,10 @@ def count_budget(n_r: Any, n_forget: int) -> int:
     return nearest if nearest - exact <= 2 * precision * exact else math.floor(exact)
 
 
-def check_not_empty(table: Table, name: str, *, lazy: bool = False) -> Table:
-    table = as_table(table, name, lazy=lazy)
+def check_not_empty(
+    table: Table, name: str, *, lazy: bool = False, beside: Table = None
+) -> Table:
+    table = as_table(table, name, lazy=lazy, beside=beside)
     if count_rows(table) == 0:
         raise ValueError(f"{name} is empty: it needs at least one row.")
     _check_has_features(getattr(table, "shape", ()), name)

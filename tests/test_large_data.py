@@ -198,7 +198,8 @@ def test_sparse_chunks_and_one_side_in_memory():
     assert u.fit(da.from_array(rows[MASK], 100), rows[~MASK]).certify_ == expected
 
 
-def test_two_passes_and_only_a_capped_sample_reaches_the_client(monkeypatch, rng):
+@pytest.mark.parametrize("strategy", ["random", "selective", "likelihood_ratio"])
+def test_two_passes_and_a_capped_sample_on_the_client(monkeypatch, rng, strategy):
     monkeypatch.setattr(_distribution_free, "MAX_TRAINING_ROWS", 100)
     monkeypatch.setattr(_distribution_free, "MAX_MEASURED_ROWS", 200)
     rows, reads, received, compute = (
@@ -217,7 +218,9 @@ def test_two_passes_and_only_a_capped_sample_reaches_the_client(monkeypatch, rng
         return results
 
     monkeypatch.setattr(_lazy_rows, "compute", weighing)
-    selection = DistributionalUnlearner().select(X, forget_mask=rows[:, 0] > 0)
+    selection = DistributionalUnlearner(strategy=strategy).select(
+        X, forget_mask=rows[:, 0] > 0
+    )
     assert len(reads) == 1 + 2 * 20
     assert sum(received) < rows.nbytes / 10
     kept = selection.apply(X)

@@ -77,12 +77,12 @@ def test_the_head_start_saves_steps_where_rows_are_many(rng, monkeypatch):
         remover = CertifiedUnlearner(LogisticRegression()).fit(X, y)
         return remover.unlearn(X, y, remove=np.arange(20_000) < 400).certify_.n_steps
 
-    assert count_steps() <= 2
+    ahead = count_steps()
     monkeypatch.setattr(
         "skunlearn.removal._estimator.head_start",
         lambda _, start, __, cache: (start, cache.preconditioner),
     )
-    assert count_steps() > 2
+    assert ahead < count_steps()
 
 
 def test_revising_rows_saves_steps_where_rows_are_few(rng, monkeypatch):

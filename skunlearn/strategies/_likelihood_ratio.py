@@ -10,6 +10,7 @@ from .._blocks import stack
 from .._copies import seeded_copy
 from .._discriminant import classifier_scores
 from .._extras import progress
+from .._samples import Samples
 from .._typing import Estimator, Floats
 from .._validation import check_count
 from ._metrics import METRICS
@@ -39,6 +40,10 @@ class LikelihoodRatio(BuiltIn):
     def __init__(self, classifier: Estimator = None, *, cv: int = 5) -> None:
         self.classifier = classifier
         self.cv = cv
+
+    def _announce(self, samples: Samples) -> None:
+        if self.classifier is None:
+            samples.features[0].expect_mean()
 
     def _scores(self, problem: Problem) -> Floats:
         if self.classifier is not None:

@@ -7,7 +7,7 @@ from typing import ClassVar, Protocol, runtime_checkable
 
 from sklearn.base import BaseEstimator
 
-from .._samples import samples_from_pair
+from .._samples import Samples, samples_from_pair
 from .._typing import Floats, Matrix, Table
 from ._problem import Problem
 
@@ -65,6 +65,9 @@ class BuiltIn(BaseEstimator, ABC):
         """Its name in a certificate."""
         plain = f"{type(self).__name__}()"
         return self._name if repr(self) == plain else " ".join(repr(self).split())
+
+    def _announce(self, samples: Samples) -> None:
+        """Ask for sums now, so that they share the certificate's pass over the rows."""
 
     @abstractmethod
     def _scores(self, problem: Problem) -> Floats: ...
