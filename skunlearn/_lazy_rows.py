@@ -14,11 +14,11 @@ from scipy import sparse
 from ._blocks import Block, Job, Rows, add_up, stack
 from ._partitioned import Choice, Partitioned
 from ._scratch import Scratch
-from ._tasks import compute, delayed
+from ._tasks import compute, delayed, in_waves
 from ._typing import Matrix, Positions, Table
 from ._validation import as_matrix
 
-# Workers merge this many partitions' results at a time, so sums reach the client once.
+# Workers merge this many partitions' results at a time, so few sums reach the client.
 _FAN_IN = 16
 
 #: For each request, the parts of each of its jobs' results.
@@ -84,7 +84,7 @@ class LazyRows(Rows):
                 )
                 for job, values in zip(jobs, per_row, strict=True)
             ]
-            yield number, _Share(own_jobs, self, length, choice, own.start)
+            yield number, _Share(own_jobs, self, length, choice, own)
 
 
 def _is_unsorted(positions: Positions) -> bool:
@@ -118,11 +118,11 @@ class _Share:
         rows: LazyRows,
         block_length: int | None,
         choice: Choice,
-        first_row: int,
+        own: slice,
     ) -> None:
-        self._jobs, self._block_length, self._first_row = jobs, block_length, first_row
+        self._jobs, self._block_length, self._first_row = jobs, block_length, own.start
         self.name, self._dtype, self._width = rows.name, rows.dtype, rows.n_features
-        self._choice = choice
+        self._choice, self.n_rows = choice, own.stop - own.start
 
     def run(self, matrix: Matrix) -> list[list]:
         rows = _PartitionRows(matrix, self.name, self._choice.among(matrix), self._dtype)
@@ -143,12 +143,19 @@ def _run_together(
         table.parts.task(number, _run_shares, shares)
         for (table, number), shares in by_part.items()
     ]
+    n_rows = [sum(share.n_rows for share in shares.values()) for shares in by_part.values()]
     sums = [[job.join is add_up for job in jobs] for _, jobs in requests]
+    results: _Results = {}
+    for wave in in_waves(tasks, n_rows):
+        results = _merge([results, _merge_on_workers(wave, sums)], sums)
+    return [results[at] for at in range(len(requests))]
+
+
+def _merge_on_workers(tasks: list, sums: list[list[bool]]) -> _Results:
     while len(tasks) > 1:
         groups = (tasks[at : at + _FAN_IN] for at in range(0, len(tasks), _FAN_IN))
         tasks = [delayed(_merge)(group, sums) for group in groups]
-    results = compute(tasks[0])[0]
-    return [results[at] for at in range(len(requests))]
+    return compute(tasks[0])[0]
 
 
 def _run_shares(part: Table, shares: dict[int, _Share]) -> _Results:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pandas.api.types import is_bool_dtype
 
 from ._extras import require
-from ._tasks import Parts, compute, delayed, index_collection
+from ._tasks import Parts, compute, delayed, in_waves, index_collection
 from ._typing import Mask, Positions, Table
 
 
@@ -116,8 +116,12 @@ class Partitioned:
         """One column's values at the ascending ``positions``, on the client."""
         if self._flags is not None and positions is None:
             return self._flags
-        tasks = [self.parts.task(at, _values, own) for at, own, _ in self.divide(positions)]
-        return np.concatenate(compute(*tasks)) if tasks else np.empty(0, dtype=np.intp)
+        tasks, n_rows = [], []
+        for number, choice, own in self.divide(positions):
+            tasks.append(self.parts.task(number, _values, choice))
+            n_rows.append(own.stop - own.start)
+        found = [values for wave in in_waves(tasks, n_rows) for values in compute(*wave)]
+        return np.concatenate(found) if found else np.empty(0, dtype=np.intp)
 
     def filter(self, keep: Mask) -> Table:
         """The rows ``keep``, as a lazy collection of the same kind."""

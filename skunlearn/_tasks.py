@@ -3,11 +3,18 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
+
+import numpy as np
 
 from ._extras import require
 from ._typing import Table
+
+# Results wait on the workers until the client fetches them, so it does that this often.
+ROWS_PER_WAVE = 2**24
 
 
 def delayed(function: Callable) -> Any:
@@ -18,6 +25,13 @@ def delayed(function: Callable) -> Any:
 def compute(*tasks: Any) -> tuple:
     """On whichever scheduler is active."""
     return require("dask", "dask").compute(*tasks)
+
+
+def in_waves(tasks: list, n_rows: list[int]) -> Iterator[list]:
+    """Consecutive groups of tasks, which each have a result for so many rows."""
+    waves = (np.cumsum(n_rows) - 1) // ROWS_PER_WAVE
+    for _, wave in groupby(zip(waves, tasks, strict=True), itemgetter(0)):
+        yield [task for _, task in wave]
 
 
 class Parts:

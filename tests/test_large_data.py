@@ -21,6 +21,7 @@ from skunlearn import (
     DistributionalUnlearner,
     Target,
     _lazy_rows,
+    _tasks,
     make_unlearning_pipeline,
 )
 from skunlearn.certificates import _distribution_free
@@ -226,6 +227,22 @@ def test_two_passes_and_a_capped_sample_on_the_client(monkeypatch, rng, strategy
     kept = selection.apply(X)
     assert len(reads) == 1 + 2 * 20
     np.testing.assert_array_equal(kept.compute(), rows[selection.keep_mask])
+
+
+@pytest.mark.parametrize("family", [None, Gaussian()], ids=repr)
+def test_no_worker_holds_the_results_of_all_rows(monkeypatch, family):
+    monkeypatch.setattr(_tasks, "ROWS_PER_WAVE", 200)
+    u, ids, held = DistributionalUnlearner(family=family), 7 * np.arange(900), []
+    merge_on_workers = _lazy_rows._merge_on_workers
+
+    def counting(tasks, sums):
+        held.append(len(tasks))
+        return merge_on_workers(tasks, sums)
+
+    monkeypatch.setattr(_lazy_rows, "_merge_on_workers", counting)
+    found = u.select(da.from_array(ROWS, 50), forget_mask=MASK, ids=da.from_array(ids, 70))
+    assert_same(found, u.select(ROWS, forget_mask=MASK, ids=ids))
+    assert 1 < max(held) <= 12 < len(ROWS) / 50
 
 
 def test_what_needs_memory_says_so_without_reading():

@@ -207,3 +207,15 @@ def test_signals():
 def test_bad_arguments(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_many_laws_in_space(rng):
+    def status(epsilon, laws):
+        return Gaussian().feasible_region(np.full(30, 9.0), laws, 1, epsilon).status
+
+    # The least ball around a simplex's corners is larger than half of an edge.
+    simplex = np.vstack([np.eye(30), 1 / 30 + 0.01 * rng.normal(size=(470, 30))])
+    radius = np.sqrt(29 / 30)
+    assert [status(radius + gap, simplex) for gap in (-0.01, 0.01)] == ["empty", "feasible"]
+    with pytest.raises(ValueError, match="limited to 2,000 laws; got 2,501"):
+        status(0.9, np.tile(simplex, (5, 1)))

@@ -10,10 +10,14 @@ from exact_refit import exact_refit, flat, tight_refit
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer, load_wine
+from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
+from sklearn.pipeline import make_pipeline
 
 from skunlearn import CertifiedUnlearner
+from skunlearn._glm import Design
 from skunlearn.removal import _error_bound, _estimator
+from skunlearn.removal._noise import draw_noise
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -81,8 +85,11 @@ def test_every_model_and_option(rng, name, shape, container, weighted, intercept
 
 
 @pytest.mark.usefixtures("noiseless")
+@pytest.mark.parametrize("narrowed", [True, False], ids=["used columns", "no factor"])
 @pytest.mark.parametrize("name", ["binary", "multinomial", "ridge", "poisson"])
-def test_wide_sparse_rows_without_a_factor(rng, name):
+def test_wide_sparse_rows(rng, monkeypatch, name, narrowed):
+    if not narrowed:
+        monkeypatch.setattr(Design, "without_empty_columns", lambda d: (d, slice(None)))
     X, y = make_data(name, rng, 60, 20)
     wide = sparse.hstack(
         [sparse.csr_array(X), sparse.csr_array((60, 50_000))], format="csr"
@@ -94,6 +101,26 @@ def test_wide_sparse_rows_without_a_factor(rng, name):
     found = flat(remover.unlearn(wide, y, remove=~keep).estimator_)[:, [*range(20), -1]]
     error = np.linalg.norm(found - exact_refit(remover.estimator, X[keep], y[keep]))
     assert error <= remover.certify_.error_bound <= remover.certify_.radius
+
+
+@pytest.mark.parametrize("noise", ["gaussian", "laplace"])
+@pytest.mark.parametrize("bare", [True, False])
+def test_a_token_of_removed_rows_gets_the_noise_of_an_unseen_one(messages, bare, noise):
+    (texts, y), hashing = messages, HashingVectorizer(n_features=2**14)
+    X = hashing.transform(texts)
+    model = LogisticRegression() if bare else make_pipeline(hashing, LogisticRegression())
+    rows = X if bare else np.array(texts)
+    remover = CertifiedUnlearner(model, noise=noise, random_state=0).fit(rows, y)
+    for start in (0, 40):
+        remover.unlearn(rows[start:], y[start:], remove=np.arange(start, 300) < start + 40)
+    fresh = CertifiedUnlearner(model, noise=noise).fit(rows[80:], y[80:])
+    c = remover.certify_
+    assert c.radius == fresh.unlearn(rows[80:], y[80:], remove=y[80:] == "").certify_.radius
+    found = flat(remover.estimator_ if bare else remover.estimator_[-1])[0]
+    found -= draw_noise(noise, len(found), c.radius, [0, 2])
+    used, exact = np.append(np.unique(X[80:].indices), -1), np.zeros(len(found))
+    exact[used] = exact_refit(LogisticRegression(), X[80:, used[:-1]], y[80:])[0]
+    assert np.linalg.norm(found - exact) <= c.error_bound <= c.radius
 
 
 @pytest.mark.usefixtures("noiseless", "two_threads")

@@ -10,8 +10,9 @@ from sklearn.preprocessing import StandardScaler
 from test_family_certificates import MODELS, is_false
 
 from skunlearn import DistributionalUnlearner, Target
+from skunlearn.certificates import _distribution_free
 from skunlearn.certificates._evidence import Evidence
-from skunlearn.families import Gaussian, Poisson
+from skunlearn.families import Gaussian, Poisson, _gaussian
 
 LEVELS = ["alpha", "epsilon", "removal_tv", "preservation_tv"]
 
@@ -106,10 +107,8 @@ def test_bad_targets(levels):
         Target(**levels)
 
 
-@pytest.mark.parametrize("trials", [10, pytest.param(150, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("strategy", STRATEGIES)
-@pytest.mark.parametrize("name", ["free", "gaussian", "estimated", *MODELS])
-def test_covers_at_the_chosen_budget(directions, name, strategy, trials):
+def count_false(directions, name, strategy, trials, share=0.5):
+    """At the budget that goes this share of the way to the best certified level."""
     rng, failures, budgets = np.random.default_rng(0), 0, set()
     laws, model = shifted_pair("gaussian", 3, 3), MODELS.get(name)
     family = (
@@ -123,9 +122,9 @@ def test_covers_at_the_chosen_budget(directions, name, strategy, trials):
         else:
             forget, retain = (law.sample(rng, 200) for law in laws)
         u = DistributionalUnlearner(strategy=strategy, family=family, random_state=trial)
-        # Even the target is taken from the data: halfway to the best that they certify.
+        # Even the target is taken from the data.
         reach = u.fit(forget, retain).path_["removal_tv"]
-        u.set_params(n_r=Target(removal_tv=(reach[0] + reach.max()) / 2))
+        u.set_params(n_r=Target(removal_tv=reach[0] + share * (reach.max() - reach[0])))
         kept, c = forget[u.fit_transform(forget, retain)], u.certify_
         budgets.add(u.n_r_)
         if family is None:
@@ -136,5 +135,22 @@ def test_covers_at_the_chosen_budget(directions, name, strategy, trials):
             m = model.fitted(kept, retain) if model else np.vstack([kept, retain]).mean(0)
             truth = (model.forget, model.retain) if model else (law.mean for law in laws)
             failures += is_false(c, *([family.tradeoff(m, each)] for each in truth))
-    assert failures <= allowed_failures(trials, 0.05)
     assert len(budgets) > 1
+    return failures
+
+
+@pytest.mark.parametrize("trials", [10, pytest.param(150, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("name", ["free", "gaussian", "estimated", *MODELS])
+def test_covers_at_the_chosen_budget(directions, name, strategy, trials):
+    assert count_false(directions, name, strategy, trials) <= allowed_failures(trials, 0.05)
+
+
+@pytest.mark.parametrize("name", ["free", "gaussian", "estimated"])
+def test_a_target_fails_without_its_margins(directions, monkeypatch, name):
+    arguments, allowed = (directions, name, "random", 40, 0.95), allowed_failures(40, 0.05)
+    assert count_false(*arguments) <= allowed
+    monkeypatch.setattr(_gaussian, "gaussian_mean", lambda n, *_: 0.0 * n)
+    monkeypatch.setattr(_gaussian, "covariance_error", lambda *_: 0.0)
+    monkeypatch.setattr(_distribution_free, "upper_band", lambda counts, n, _: counts / n)
+    assert count_false(*arguments) > allowed

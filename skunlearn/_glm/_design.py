@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._blocks import Rows, add_up
+from .._blocks import Rows, add_up, stack
 from .._centred import row_squares
 from .._threads import parallel_map
-from .._typing import Floats, Matrix, Positions
+from .._typing import Floats, Mask, Matrix, Positions
 
 # Below this many stored values, a product is over before threads have started.
 _MIN_THREADED_VALUES = 2**19
@@ -98,6 +98,19 @@ class Design:
         return Design(
             self.rows.subset(positions), self.intercept, self.rows.block_length // 2 + 1
         )
+
+    def without_empty_columns(self) -> tuple[Design, Mask | slice]:
+        """And which parameters are left. Hashed text leaves most of its columns empty."""
+        if self.rows.is_sparse:
+            used = np.zeros(self.rows.n_features, dtype=bool)
+            for part in self.parts:
+                used[part.values.indices] = True
+            if 0 < 2 * np.count_nonzero(used) <= len(used):
+                values = stack([part.values for part in self.parts])[:, used]
+                narrow = Design(Rows(values, self.rows.name), self.intercept)
+                narrow.row_norms = self.row_norms
+                return narrow, np.append(used, np.ones(int(self.intercept), dtype=bool))
+        return self, slice(None)
 
     def sum(self, job: Callable[[Part], Any]) -> Any:
         """Add up the results of ``job``, always in the same order."""

@@ -8,13 +8,17 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.spatial.distance import cdist
 
 from .._moments import Whitening
-from .._typing import Floats
+from .._typing import Floats, Mask
 from .._validation import check_range
 from ._region import ROUNDING, Populations, Region
 
 _N_STARTS = 30
+MAX_SEARCHED_LAWS = 2_000
+# The solver's time is cubic in the conditions, so this many join them in each round.
+_N_JOINING, _MAX_ROUNDS = 20, 20
 
 
 class BallRegion(Region):
@@ -66,6 +70,11 @@ class BallRegion(Region):
         home = self._centres[0]
         if home in self:
             return False, home.copy()
+        if len(self._centres) > MAX_SEARCHED_LAWS:
+            raise ValueError(
+                f"The search for a point is limited to {MAX_SEARCHED_LAWS:,} laws; got "
+                f"{len(self._centres):,}. `m in region` has no such limit."
+            )
         near = np.isfinite(self._whitening.norm(self._centres - home))
         if np.any(self._signs[~near] > 0):
             return True, None
@@ -100,7 +109,7 @@ class _Balls:
 
     def some_pair_clashes(self, allowance: float) -> bool:
         inside = self._signs > 0
-        gaps = np.linalg.norm(self._centres[inside, np.newaxis] - self._centres, axis=-1)
+        gaps = cdist(self._centres[inside], self._centres)
         excess = self._signs * (gaps - self._radii) - self._radii[inside, np.newaxis]
         return bool(np.any(excess > allowance / self._unit))
 
@@ -112,25 +121,48 @@ class _Balls:
         closed form, so a positive one is a proof, however roughly c was found.
         """
         powers = np.square(self._centres).sum(axis=1) - self._radii**2
+        c = np.eye(1, len(powers))[0]
+        for _ in range(_MAX_ROUNDS):
+            m = c @ self._centres
+            least = c @ powers - m @ m
+            if least > 1e-12 * np.abs(c).sum() ** 2:
+                return True
+            # How fast the least value grows with each condition's weight.
+            promise = self._signs * (powers - 2 * self._centres @ m + m @ m - least)
+            promise[c != 0] = -np.inf
+            if promise.max() <= 0:
+                break
+            working = c != 0
+            working[np.argsort(-promise)[:_N_JOINING]] = True
+            c = self._best_weights(c, working, powers)
+            if not c.sum() > 0.5:
+                break
+            c /= c.sum()
+        return False
+
+    def _best_weights(self, start: Floats, working: Mask, powers: Floats) -> Floats:
+        centres, signs, powers = (
+            self._centres[working],
+            self._signs[working],
+            powers[working],
+        )
 
         def negated_least(c: Floats) -> tuple[float, Floats]:
-            m = c @ self._centres
-            return m @ m - c @ powers, 2 * self._centres @ m - powers
+            m = c @ centres
+            return m @ m - c @ powers, 2 * centres @ m - powers
 
-        inside = self._signs > 0
         found = minimize(
             negated_least,
-            inside / inside.sum(),
+            start[working],
             jac=True,
             method="SLSQP",
-            bounds=[sorted([0, 1e3 * sign]) for sign in self._signs],
+            bounds=[sorted([0, 1e3 * sign]) for sign in signs],
             constraints={"type": "eq", "fun": lambda c: c.sum() - 1, "jac": np.ones_like},
             options={"ftol": 1e-14, "maxiter": 300},
         ).x
-        c = np.where(found * self._signs > 0, found, 0)
-        return (
-            c.sum() > 0.5 and negated_least(c / c.sum())[0] < -1e-12 * np.abs(c).sum() ** 2
-        )
+        weights = np.zeros(len(start))
+        weights[working] = np.where(found * signs > 1e-10, found, 0)
+        return weights
 
     def candidates(self) -> Iterator[Floats]:
         """Points that may be feasible, the closed forms first."""

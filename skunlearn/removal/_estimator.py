@@ -18,7 +18,7 @@ from .._delegation import delegate, forward
 from .._selection import Selection, pick_ids, separate_ids
 from .._tables import as_table
 from .._threads import serial_blas
-from .._typing import Estimator, Mask, Table
+from .._typing import Estimator, Floats, Mask, Table
 from .._validation import check_count, check_mask, check_option, check_positive
 from .._version import __version__
 from ..certificates._record import digest_ids
@@ -31,10 +31,10 @@ from ._models import (
     read_parameters,
     with_parameters,
 )
-from ._newton import converge, exact_newton
+from ._newton import Solution, converge, exact_newton
 from ._noise import NOISES, default_radius, draw_noise
 from ._preconditioner import Preconditioner
-from ._training import Signature, TrainingTable
+from ._training import Refit, Signature, TrainingTable
 
 _SEEDED = "The noise came from random_state, so anyone who knows the seed can subtract it."
 _TOO_FAR = (
@@ -186,28 +186,23 @@ class CertifiedUnlearner(MetaEstimatorMixin, BaseEstimator):
         table = TrainingTable(self.estimator_, X, y, sample_weight, self._columns)
         keep, removed_ids = _rows_to_keep(remove, table.X)
         self._signature.check(table.signature())
-        objective, classes, removed_weights = table.objective(keep, self._cache.row_norms)
+        refit = table.refit(keep, self._cache.row_norms, whole=self.n_steps is not None)
 
         model = linear_part(self.estimator_)
-        start = read_parameters(model, classes)
+        previous = read_parameters(model, refit.classes)
         radius = (
-            default_radius(objective, self.noise, epsilon)
+            default_radius(refit.objective, previous.size, self.noise, epsilon)
             if self.radius == "auto"
             else float(self.radius)
         )
-        if self.n_steps is None:
-            with serial_blas():
-                ahead = head_start(objective, start, removed_weights, self._cache)
-                solution = converge(objective, *ahead, radius)
-        else:
-            solution = exact_newton(objective, start, self.n_steps)
+        solution = self._solve(refit, previous[refit.used], radius)
 
         release = 1 + (earlier.n_releases if earlier else 0)
         seed = None if self.random_state is None else [self.random_state, release]
-        noise = draw_noise(self.noise, start.size, radius / epsilon, seed).reshape(
-            start.shape
-        )
-        estimator = with_parameters(self.estimator_, solution.parameters + noise, classes)
+        released = draw_noise(self.noise, previous.size, radius / epsilon, seed)
+        released = released.reshape(previous.shape).copy()
+        released[refit.used] += solution.parameters
+        estimator = with_parameters(self.estimator_, released, refit.classes)
         caveats = [_SEEDED] * (seed is not None) + [_TOO_FAR] * (
             not solution.error_bound <= radius
         )
@@ -269,6 +264,14 @@ class CertifiedUnlearner(MetaEstimatorMixin, BaseEstimator):
             if getattr(self, name) is not None:
                 check_count(getattr(self, name), name, 0)
 
+    def _solve(self, refit: Refit, start: Floats, radius: float) -> Solution:
+        objective = refit.objective
+        if self.n_steps is not None:
+            return exact_newton(objective, start, self.n_steps)
+        with serial_blas():
+            ahead = head_start(objective, start, refit.removed_weights, self._cache)
+            return converge(objective, *ahead, radius)
+
     def _adopt(
         self, estimator: Estimator, X: Table, y: Table, sample_weight: Table
     ) -> Self:
@@ -278,12 +281,13 @@ class CertifiedUnlearner(MetaEstimatorMixin, BaseEstimator):
         model = linear_part(estimator)
         check_labels(model, table.y)
         everything = np.ones(len(table.y), dtype=bool)
-        objective, classes, _ = table.objective(everything)
+        refit = table.refit(everything, whole=False)
         cache = Cache()
         if self.n_steps is None:
             with serial_blas():
-                gradient, outputs = objective.gradient(read_parameters(model, classes))
-                preconditioner = Preconditioner.at(objective, outputs)
+                trained = read_parameters(model, refit.classes)[refit.used]
+                gradient, outputs = refit.objective.gradient(trained)
+                preconditioner = Preconditioner.at(refit.objective, outputs)
             cache = replace(
                 Cache.after(preconditioner, table.design, everything), gradient=gradient
             )

@@ -28,7 +28,9 @@ def draw_noise(kind: str, size: int, scale: float, seed: list[int] | None) -> Fl
     return scale * gammaincinv(size, uniform[0]) * normal / np.linalg.norm(normal)
 
 
-def default_radius(objective: Objective, kind: str, epsilon: float) -> float:
+def default_radius(
+    objective: Objective, n_parameters: int, kind: str, epsilon: float
+) -> float:
     """The radius at which the noise moves a typical row's output by 1e-6 to 1e-4.
 
     The larger problems, where rounding is coarser, get the more. It depends only on
@@ -41,5 +43,5 @@ def default_radius(objective: Objective, kind: str, epsilon: float) -> float:
         targets = objective.targets[remaining]
         # In the targets' units. Far off centre, float64 resolves no finer than this.
         shift *= max(targets.std(axis=0).max(), 1e-4 * np.abs(targets).max()) or 1.0
-    per_coordinate = 1 if kind == "gaussian" else math.sqrt(objective.penalties.size + 1)
+    per_coordinate = 1 if kind == "gaussian" else math.sqrt(n_parameters + 1)
     return shift * min(epsilon, 1) / (length * per_coordinate)

@@ -41,6 +41,18 @@ class Signature:
             )
 
 
+@dataclass(frozen=True)
+class Refit:
+    """What a refit on the remaining rows would minimise."""
+
+    objective: Objective
+    classes: NDArray | None
+    #: The weights of the removed rows, if the objective still lists them.
+    removed_weights: Floats
+    #: The model's parameters that the objective has. A refit sets the others to zero.
+    used: Mask | slice
+
+
 class TrainingTable:
     """Checked arguments for ``estimator``, with a frame's columns in its order."""
 
@@ -78,12 +90,9 @@ class TrainingTable:
         kept = [keys[keep] for keys in self._keys]
         return Signature(len(kept[0]), *map(digest_keys, kept))
 
-    def objective(
-        self, keep: Mask, row_norms: Floats | None = None
-    ) -> tuple[Objective, NDArray | None, Floats]:
-        """What a refit on the rows ``keep`` would minimise, and the classes it would have.
+    def refit(self, keep: Mask, row_norms: Floats | None = None, *, whole: bool) -> Refit:
+        """On the rows ``keep``, and with empty columns only if ``whole``.
 
-        Third come the weights of the removed rows, if the objective still lists them.
         ``row_norms`` are those of ``design``, if they are known.
         """
         design, y, weights = self.design, self.y, self.weights
@@ -97,7 +106,9 @@ class TrainingTable:
         elif row_norms is not None:
             design.row_norms = row_norms
         design.rows.check_finite(design.row_norms)
-        return *build_objective(self._model, design, y, weights, keep), weights * ~keep
+        design, used = (design, slice(None)) if whole else design.without_empty_columns()
+        objective, classes = build_objective(self._model, design, y, weights, keep)
+        return Refit(objective, classes, weights * ~keep, used)
 
     def _design_of(self, features: Table) -> Design:
         rows, expected = Rows(as_matrix(features, "X"), "X"), self._model.n_features_in_
