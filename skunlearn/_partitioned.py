@@ -21,10 +21,14 @@ def is_dask(table: Table) -> bool:
 
 
 class Choice:
-    """Some rows of one partition, packed for the way to a worker. No bits means all."""
+    """Some of a partition's rows, or all for None, packed for the way to a worker."""
 
-    def __init__(self, n_rows: int, bits: NDArray | None) -> None:
-        self.n_rows, self.bits = n_rows, bits
+    def __init__(self, n_rows: int, positions: Positions | None) -> None:
+        self.n_rows, self._bits, self._positions = n_rows, None, positions
+        if positions is not None and positions.nbytes > n_rows // 8:
+            chosen = np.zeros(n_rows, dtype=bool)
+            chosen[positions] = True
+            self._bits, self._positions = np.packbits(chosen), None
 
     def among(self, part: Table) -> Positions | None:
         """On the worker: their positions."""
@@ -34,9 +38,9 @@ class Choice:
                 "Dask collection must give the same rows each time: write it out, or "
                 "persist it."
             )
-        if self.bits is None:
-            return None
-        return np.flatnonzero(np.unpackbits(self.bits, count=self.n_rows).view(bool))
+        if self._bits is None:
+            return self._positions
+        return np.flatnonzero(np.unpackbits(self._bits, count=self.n_rows).view(bool))
 
 
 class Partitioned:
@@ -105,12 +109,9 @@ class Partitioned:
         """
         ends = self.starts if positions is None else np.searchsorted(positions, self.starts)
         for number in np.flatnonzero(np.diff(ends)).tolist():
-            own, bits = slice(int(ends[number]), int(ends[number + 1])), None
-            if positions is not None:
-                chosen = np.zeros(self.lengths[number], dtype=bool)
-                chosen[positions[own] - self.starts[number]] = True
-                bits = np.packbits(chosen)
-            yield number, Choice(int(self.lengths[number]), bits), own
+            own = slice(int(ends[number]), int(ends[number + 1]))
+            within = None if positions is None else positions[own] - self.starts[number]
+            yield number, Choice(int(self.lengths[number]), within), own
 
     def values(self, positions: Positions | None = None) -> NDArray:
         """One column's values at the ascending ``positions``, on the client."""
@@ -127,7 +128,7 @@ class Partitioned:
         """The rows ``keep``, as a lazy collection of the same kind."""
         masks = np.split(keep, self.starts[1:-1])
         pieces = [
-            delayed(_pick)(part, Choice(len(mask), np.packbits(mask)))
+            delayed(_pick)(part, Choice(len(mask), np.flatnonzero(mask)))
             for part, mask in zip(self.parts.delayed, masks, strict=True)
         ]
         meta = self.collection._meta
