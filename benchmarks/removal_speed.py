@@ -20,7 +20,7 @@ from _datasets import census_features, read, text_features
 from _measure import ms, print_header, print_row, side_by_side
 from scipy import sparse
 from scipy.special import expit
-from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 
 from skunlearn import CertifiedUnlearner
@@ -159,6 +159,9 @@ def main(folder):
     compare(
         "sms_spam TF-IDF, half the spam removed", X, y, y & (rng.random(len(y)) < 0.5), C=10
     )
+
+    X = HashingVectorizer().transform(sms["text"])
+    compare("sms_spam hashed, 2% removed", X, y, np.arange(len(y)) % 50 == 0, C=10)
 
     adult = read(folder, "adult").drop(columns="split")
     y, women = (

@@ -1,6 +1,6 @@
 """
-Forget a digit
-==============
+A first example: forget a digit
+===============================
 
 Delete most of the threes from scikit-learn's bundled digits, refit, and read what the
 deletion guarantees.
@@ -22,6 +22,8 @@ model = make_unlearning_pipeline(
 )
 score = unlearning_scorer(forget_label=3)
 
+# %%
+# Fit with nothing deleted, and then with 95% of the threes deleted.
 scores = {}
 for moment, share in [("before", 0.0), ("after", 0.95)]:
     model.set_params(distributionalunlearner__n_r=share)
@@ -29,6 +31,9 @@ for moment, share in [("before", 0.0), ("after", 0.95)]:
     scores[moment] = score(model, X_test, y_test)
 
 print(model.certify_, end="\n\n")
+
+# %%
+# The certificate speaks of the data. This is what the deletion did to the model:
 for moment, found in scores.items():
     print(
         f"{moment:>6}: recall of digit 3 is {found['forget']:.2f}, "

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
@@ -15,7 +15,6 @@ from .._typing import Floats
 from .._validation import check_count
 from ._error_bound import (
     CarefulObjective,
-    ErrorBound,
     careful_bound,
     quick_bound,
     safe_inverse,
@@ -94,19 +93,15 @@ def _converge_carefully(
     current = Iterate.at(careful, current.parameters)
     factored, inverse = current.outputs, safe_inverse(careful, current.outputs)
     steps, best = descend(careful, current, inverse or fallback), math.inf
+    remaining = objective.weights > 0
     for n_steps in range(_MAX_CAREFUL_STEPS):
         if (step := next(steps, None)) is None:
             break
         current = step[0]
-        moved = np.linalg.norm(current.outputs - factored, axis=1)[
-            objective.weights > 0
-        ].max()
+        moved = np.linalg.norm(current.outputs - factored, axis=1)[remaining].max()
         if (bend := objective.loss.concordance * moved) > 0.1 and inverse is not None:
-            factored, inverse, bend = (
-                current.outputs,
-                safe_inverse(careful, current.outputs),
-                0,
-            )
+            factored, bend = current.outputs, 0
+            inverse = safe_inverse(careful, factored)
             steps = islice(descend(careful, current, inverse or fallback), 1, None)
         bound = careful_bound(careful, current, inverse, math.exp(min(bend, 1)))
         if bound.value <= radius:
@@ -139,12 +134,10 @@ def exact_newton(objective: Objective, start: Floats, n_steps: int) -> Solution:
 
 
 def _best_bound(objective: Objective, current: Iterate) -> float:
-    bound: ErrorBound = quick_bound(objective, current)
+    bound = quick_bound(objective, current)
     if not objective.design.intercept:
         # The penalty alone then holds every parameter, however far away the minimiser.
-        return ErrorBound(
-            bound.gradient_part, bound.rounding_part, bound.mu, 0, bound.offset
-        ).value
+        return replace(bound, kappa=0).value
     careful = _carefully(objective)
     current = Iterate(current.parameters, *careful.gradient(current.parameters))
     return min(
