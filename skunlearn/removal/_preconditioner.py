@@ -67,7 +67,7 @@ class Preconditioner:
         assert self.curvatures is not None
         new = objective.curvatures(outputs)[:, 0]
         # A row that curves less than this is lost beside the penalty.
-        slight = 5 * objective.penalty / np.maximum(objective.design.row_norms**2, 1e-300)
+        slight = 5 * objective.penalty / np.maximum(objective.design.row_norms**2, 1e-150)
         staleness = np.abs(np.log((new + slight) / (self.curvatures + slight)))
         stalest = np.argsort(-staleness)[:n_rows]
         return self._revised(objective, stalest, new[stalest])
