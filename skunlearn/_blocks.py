@@ -182,6 +182,16 @@ class Rows:
         with np.errstate(all="ignore"):
             return join(own)
 
+    def blocks(self, length: int) -> list[Block]:
+        """All blocks at once. They are views if the rows have the blocks' layout."""
+        matrix = self._matrix
+        as_stored = self._positions is None and not self.is_sparse
+        if as_stored and matrix.flags.c_contiguous and matrix.dtype == self.dtype:
+            return [
+                Block(matrix[at : at + length], at) for at in range(0, len(self), length)
+            ]
+        return self.reduce(lambda block: block, list, length)
+
     def expect_mean(self) -> Deferred[Floats]:
         """Have the next pass add up the rows, as ``mean`` will be asked for."""
         if self._total is None:

@@ -17,7 +17,7 @@ from ._blocks import Block, Deferred, Rows
 from ._lazy_rows import as_rows
 from ._partitioned import Partitioned
 from ._tables import column_names, count_rows, index_of, take_rows
-from ._typing import Matrix, Table
+from ._typing import Floats, Matrix, Table
 from ._validation import as_matrix
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
@@ -180,6 +180,23 @@ def block_keys(n_columns: int) -> Callable[[Matrix], NDArray[np.uint64]]:
             return np.einsum("ij,j->i", _bits(values), weights)
         stored = _bits(values.data), values.indices, values.indptr
         return sparse.csr_array(stored, values.shape) @ weights
+
+    return keys
+
+
+def quick_block_keys(n_columns: int) -> Callable[[Floats], NDArray[np.uint64]]:
+    """Like ``block_keys`` for dense blocks, in about half the time.
+
+    Equal keys mean equal rows: a sum of the values notices their high bits, and a sum of
+    the bits their low ones. But equal rows get other keys on another processor, or with
+    another sign on a zero.
+    """
+    weights = _column_weights(n_columns)
+    factors = 1 + weights / 2.0**64
+
+    def keys(values: Floats) -> NDArray[np.uint64]:
+        high = _bits(np.einsum("ij,j->i", values, factors))
+        return high + np.einsum("ij,j->i", values.view(np.uint64), weights)
 
     return keys
 

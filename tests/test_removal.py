@@ -142,6 +142,31 @@ def test_repeated_releases_also_after_pickling(data, noise):
         )
 
 
+@pytest.mark.parametrize("pickled", [False, True])
+@pytest.mark.parametrize("n_steps", [None, 1])
+@pytest.mark.parametrize("form", ["dense", "mostly empty", "pipeline"])
+def test_a_changed_row_is_noticed_on_every_route(data, form, n_steps, pickled):
+    (X, y), model = data, LogisticRegression()
+    changed = X.copy()
+    changed[200, 1:3] *= -1  # In a plain sum of the bits, two signs would cancel.
+    if form == "mostly empty":
+        X, changed = (sparse.csr_array(np.c_[m, np.zeros((270, 9))]) for m in (X, changed))
+    model = make_pipeline(Normalizer(), model) if form == "pipeline" else model
+    remover = CertifiedUnlearner(model, n_steps=n_steps).fit(X, y)
+    remover = pickle.loads(pickle.dumps(remover)) if pickled else remover
+    with pytest.raises(ValueError, match="X differs"):
+        remover.unlearn(changed, y, remove=FIRST)
+    assert remover.unlearn(X, y, remove=FIRST).certify_.n_releases == 1
+
+
+def test_the_sign_of_a_zero_is_no_change(data):
+    X, y = data[0] * (data[0] > 0), data[1]
+    assert np.signbit(X).any()
+    remover = CertifiedUnlearner(Ridge()).fit(X, y).unlearn(np.abs(X), y, remove=FIRST)
+    remover.unlearn(sparse.csr_array(X[20:]), y[20:], remove=FIRST[:250])
+    assert remover.unlearn(X[40:], y[40:], remove=FIRST[:230]).certify_.n_remaining == 210
+
+
 def test_any_other_table_is_refused_and_the_model_left_alone(data):
     X, y = data
     remover = CertifiedUnlearner(LogisticRegression()).fit(X, y, np.full(270, 2))

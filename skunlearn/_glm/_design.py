@@ -84,10 +84,11 @@ class Design:
 
     def __init__(self, rows: Rows, intercept: bool, length: int | None = None) -> None:
         self.rows = rows = rows.astype(np.float64)
-        blocks = rows.reduce(lambda block: block, list, length or 2 * rows.block_length)
+        blocks = rows.blocks(length or 2 * rows.block_length)
         self.parts = [Part(block.values, block.rows, intercept) for block in blocks]
         self.intercept, self.n_rows = intercept, len(rows)
         self.n_parameters = rows.n_features + intercept
+        self._waiting: list[Callable[[Part], None]] = []
         self.n_stored = sum(part.values.size for part in self.parts)
 
     def __len__(self) -> int:
@@ -112,8 +113,21 @@ class Design:
                 return narrow, np.append(used, np.ones(int(self.intercept), dtype=bool))
         return self, slice(None)
 
+    def defer(self, job: Callable[[Part], Any]) -> Callable[[], Any]:
+        """Leave ``map(job)`` to the next pass, and return a function for its result."""
+        results: dict[Part, Any] = {}
+        self._waiting.append(lambda part: results.update({part: job(part)}))
+
+        def result() -> Any:
+            if not results:
+                self.sum(lambda part: 0)
+            return np.concatenate([results[part] for part in self.parts])
+
+        return result
+
     def sum(self, job: Callable[[Part], Any]) -> Any:
         """Add up the results of ``job``, always in the same order."""
+        job = self._with_waiting(job)
 
         def run(batch: list[Part]) -> Any:
             total = job(batch[0])
@@ -125,6 +139,7 @@ class Design:
 
     def map(self, job: Callable[[Part], Any]) -> Any:
         """Join the per-row results of ``job``."""
+        job = self._with_waiting(job)
         batches = self._each_batch(lambda batch: [job(part) for part in batch])
         return np.concatenate([result for batch in batches for result in batch])
 
@@ -143,6 +158,16 @@ class Design:
             return row_squares(part.values)
 
         return np.sqrt(self.map(squares) + self.intercept)
+
+    def _with_waiting(self, job: Callable[[Part], Any]) -> Callable[[Part], Any]:
+        waiting, self._waiting = self._waiting, []
+
+        def together(part: Part) -> Any:
+            for other in waiting:
+                other(part)
+            return job(part)
+
+        return together if waiting else job
 
     def _each_batch(self, run: Callable[[list[Part]], Any]) -> list:
         def quietly(batch: list[Part]) -> Any:

@@ -54,5 +54,5 @@ SQUARED = Loss(np.subtract, np.ones_like, 0.0)
 def encode_classes(codes: Positions, n_classes: int) -> tuple[Loss, Floats]:
     """The loss and the targets for class numbers: one output for two classes."""
     if n_classes == 2:
-        return LOGISTIC, np.where(codes == 1, 1.0, -1.0)[:, np.newaxis]
+        return LOGISTIC, (2.0 * codes - 1)[:, np.newaxis]
     return MULTINOMIAL, (codes[:, np.newaxis] == np.arange(n_classes)).astype(np.float64)

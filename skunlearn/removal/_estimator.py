@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._copies import without_learning
 from .._delegation import delegate, forward
+from .._glm import Iterate
 from .._selection import Selection, pick_ids, separate_ids
 from .._tables import as_table
 from .._threads import serial_blas
@@ -183,9 +184,11 @@ class CertifiedUnlearner(MetaEstimatorMixin, BaseEstimator):
         earlier: RemovalCertificate | None = getattr(self, "certify_", None)
         epsilon = float(self.epsilon)
         total_epsilon = accumulate(earlier, self.noise, epsilon)
-        table = TrainingTable(self.estimator_, X, y, sample_weight, self._columns)
+        table = TrainingTable(
+            self.estimator_, X, y, sample_weight, self._columns, self._cache.keys
+        )
         keep, removed_ids = _rows_to_keep(remove, table.X)
-        self._signature.check(table.signature())
+        table.check_targets(self._signature)
         refit = table.refit(keep, self._cache.row_norms, whole=self.n_steps is not None)
 
         model = linear_part(self.estimator_)
@@ -195,17 +198,19 @@ class CertifiedUnlearner(MetaEstimatorMixin, BaseEstimator):
             if self.radius == "auto"
             else float(self.radius)
         )
-        solution = self._solve(refit, previous[refit.used], radius)
+        solution = self._solve(table, refit, previous[refit.used], radius)
 
         release = 1 + (earlier.n_releases if earlier else 0)
         seed = None if self.random_state is None else [self.random_state, release]
-        released = draw_noise(self.noise, previous.size, radius / epsilon, seed)
-        released = released.reshape(previous.shape).copy()
+        noise = draw_noise(self.noise, previous.size, radius / epsilon, seed)
+        released = noise.reshape(previous.shape).copy()
         released[refit.used] += solution.parameters
         estimator = with_parameters(self.estimator_, released, refit.classes)
-        caveats = [_SEEDED] * (seed is not None) + [_TOO_FAR] * (
-            not solution.error_bound <= radius
-        )
+        caveats = [*earlier.caveats] if earlier else []
+        if seed is not None:
+            caveats.append(_SEEDED)
+        if not solution.error_bound <= radius:
+            caveats.append(_TOO_FAR)
         certificate = RemovalCertificate(
             epsilon=total_epsilon,
             release_epsilon=epsilon,
@@ -219,13 +224,13 @@ class CertifiedUnlearner(MetaEstimatorMixin, BaseEstimator):
             + (earlier.n_removed_in_all if earlier else 0),
             n_remaining=int(keep.sum()),
             model=type(model).__name__,
-            caveats=tuple(dict.fromkeys([*(earlier.caveats if earlier else ()), *caveats])),
+            caveats=tuple(dict.fromkeys(caveats)),
             removed_digest=digest_ids(removed_ids),
             library_version=__version__,
         )
         self._signature = table.signature(keep)
         self.estimator_, self.certify_ = estimator, certificate
-        self._cache = Cache.after(solution.preconditioner, table.design, keep)
+        self._cache = Cache.after(solution.preconditioner, table, keep)
         return self
 
     predict = delegate("predict", "estimator_")
@@ -264,13 +269,19 @@ class CertifiedUnlearner(MetaEstimatorMixin, BaseEstimator):
             if getattr(self, name) is not None:
                 check_count(getattr(self, name), name, 0)
 
-    def _solve(self, refit: Refit, start: Floats, radius: float) -> Solution:
+    def _solve(
+        self, table: TrainingTable, refit: Refit, start: Floats, radius: float
+    ) -> Solution:
         objective = refit.objective
-        if self.n_steps is not None:
-            return exact_newton(objective, start, self.n_steps)
+        cache = self._cache if self.n_steps is None else Cache()
         with serial_blas():
-            ahead = head_start(objective, start, refit.removed_weights, self._cache)
-            return converge(objective, *ahead, radius)
+            start, steering = head_start(objective, start, refit.removed_weights, cache)
+            first = Iterate.at(objective, start)
+            # Only now, as that pass also took the rows' keys.
+            table.check_features(self._signature)
+            if self.n_steps is None:
+                return converge(objective, first, steering, radius)
+            return exact_newton(objective, first, self.n_steps)
 
     def _adopt(
         self, estimator: Estimator, X: Table, y: Table, sample_weight: Table
@@ -289,7 +300,7 @@ class CertifiedUnlearner(MetaEstimatorMixin, BaseEstimator):
                 gradient, outputs = refit.objective.gradient(trained)
                 preconditioner = Preconditioner.at(refit.objective, outputs)
             cache = replace(
-                Cache.after(preconditioner, table.design, everything), gradient=gradient
+                Cache.after(preconditioner, table, everything), gradient=gradient
             )
         self.__dict__.pop("certify_", None)
         self.estimator_, self._cache = estimator, cache

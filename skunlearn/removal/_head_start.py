@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._glm import Design, Objective
+from .._glm import Objective
 from .._typing import Floats, Mask
 from ._preconditioner import Preconditioner
+from ._training import RowKeys, TrainingTable
 
 
 @dataclass(frozen=True)
@@ -17,17 +18,22 @@ class Cache:
 
     preconditioner: Preconditioner | None = None
     row_norms: Floats | None = None
+    keys: RowKeys | None = None
     #: What training left of the gradient. After a release it would give the noise away.
     gradient: Floats | float = 0.0
 
     @classmethod
     def after(
-        cls, preconditioner: Preconditioner | None, design: Design | None, keep: Mask
+        cls, preconditioner: Preconditioner | None, table: TrainingTable, keep: Mask
     ) -> Cache:
-        """For the rows ``keep`` of ``design``, which is None behind a pipeline."""
-        if preconditioner is not None:
-            preconditioner = preconditioner.for_survivors(None if design is None else keep)
-        return cls(preconditioner, None if design is None else design.row_norms[keep])
+        """For the rows ``keep``. A pipeline makes its features anew each time."""
+        if table.design is None:
+            return cls(preconditioner and preconditioner.for_survivors(None))
+        return cls(
+            preconditioner and preconditioner.for_survivors(keep),
+            table.design.row_norms[keep],
+            table.keys.of(keep),
+        )
 
 
 def head_start(

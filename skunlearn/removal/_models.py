@@ -119,7 +119,8 @@ def _classification(
     model: Estimator, design: Design, y: NDArray, weights: Floats, keep: Mask
 ) -> tuple[Objective, NDArray]:
     codes = np.searchsorted(model.classes_, y)
-    present = np.bincount(codes[keep], minlength=len(model.classes_)) > 0
+    present = np.zeros(len(model.classes_), dtype=bool)
+    present[codes[keep]] = True
     classes = model.classes_[present]
     if len(classes) < 2:
         raise ValueError(
@@ -133,7 +134,8 @@ def _classification(
             "binary or multinomial one that is certified. Use the default solver and "
             "multi_class."
         )
-    codes = np.maximum(present.cumsum() - 1, 0)[codes]
+    if not present.all():
+        codes = np.maximum(present.cumsum() - 1, 0)[codes]
     if model.class_weight is not None and np.bincount(codes, weights).min() > 0:
         # scikit-learn's "balanced" counts the sample weights from 1.7 on.
         counted = "sample_weight" in inspect.signature(compute_class_weight).parameters

@@ -38,12 +38,11 @@ class Solution:
 
 def converge(
     objective: Objective,
-    start: Floats,
+    current: Iterate,
     preconditioner: Preconditioner | None,
     radius: float,
 ) -> Solution:
     """Step until the error bound is at most ``radius``, or raise."""
-    current = Iterate.at(objective, start)
     preconditioner = preconditioner or Preconditioner.at(objective, current.outputs)
     check = QuickCheck(objective, radius)
     steps = _renewing_steps(objective, current, preconditioner)
@@ -118,7 +117,7 @@ def _converge_carefully(
     )
 
 
-def exact_newton(objective: Objective, start: Floats, n_steps: int) -> Solution:
+def exact_newton(objective: Objective, current: Iterate, n_steps: int) -> Solution:
     """The slides' method: full steps with the exact Hessian, whatever error is left."""
     size = objective.hessian_side
     if size > MAX_COVARIANCE_FEATURES:
@@ -126,7 +125,6 @@ def exact_newton(objective: Objective, start: Floats, n_steps: int) -> Solution:
             f"n_steps forms the whole Hessian, which is limited to "
             f"{MAX_COVARIANCE_FEATURES:,} parameters; got {size:,}. Use n_steps=None."
         )
-    current = Iterate.at(objective, start)
     for _ in range(n_steps):
         step = InverseHessian(objective, current.outputs, size)(current.gradient)
         current = Iterate.at(objective, current.parameters - step)

@@ -57,7 +57,7 @@ class _SampledCurvature:
         size = objective.penalties.size
         # About as cheap as a pass.
         if size * max(size, 64) <= np.count_nonzero(objective.weights):
-            self.draw(16)
+            self.draw(10)
 
     def draw(self, rows_per_parameter: int) -> bool:
         """Take a sample, unless there is one or it would be a quarter of the rows."""

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._blocks import Rows
-from .._fingerprint import block_keys, digest_keys, row_keys
+from .._fingerprint import block_keys, digest_keys, quick_block_keys, row_keys
 from .._glm import Design, Objective
 from .._tables import column_names, count_rows, match_columns, take_rows
-from .._threads import serial_blas
 from .._typing import Estimator, Floats, Mask, Table
 from .._validation import as_matrix, check_not_empty, check_per_row, check_range
 from ._models import build_objective, features_for, linear_part
@@ -27,18 +27,27 @@ class Signature:
     y: str
     sample_weight: str
 
-    def check(self, other: Signature) -> None:
-        differing = [
-            name for name, digest in vars(self).items() if vars(other)[name] != digest
-        ]
-        if differing:
-            cause = f"{differing[0]} differs in its values or their order"
-            if differing[0] == "n_rows":
-                cause = f"it rests on {self.n_rows:,} rows, and X has {other.n_rows:,}"
+    def check(self, **found: int | str) -> None:
+        """Raise unless these of its fields have these values."""
+        for name in (name for name, value in found.items() if value != vars(self)[name]):
+            cause = f"{name} differs in its values or their order"
+            if name == "n_rows":
+                cause = f"it rests on {self.n_rows:,} rows, and X has {found[name]:,}"
             raise ValueError(
                 f"These are not the rows that the model rests on now: {cause}. Pass the "
                 "X, y and sample_weight of fit, less the rows of each earlier unlearn."
             )
+
+
+@dataclass(frozen=True)
+class RowKeys:
+    """For each row, the key that signatures rest on, and one that is quicker to check."""
+
+    lasting: NDArray[np.uint64]
+    quick: NDArray[np.uint64] | None
+
+    def of(self, keep: Mask) -> RowKeys:
+        return RowKeys(self.lasting[keep], None if self.quick is None else self.quick[keep])
 
 
 @dataclass(frozen=True)
@@ -63,6 +72,7 @@ class TrainingTable:
         y: Table,
         sample_weight: Table,
         columns: list[Hashable] | None,
+        known: RowKeys | None = None,
     ) -> None:
         self._estimator, self._model = estimator, linear_part(estimator)
         self.X = match_columns(check_not_empty(X, "X"), "X", columns, "the fitted rows")
@@ -77,17 +87,36 @@ class TrainingTable:
         #: Only if the model takes X as it is, and so alike in any container.
         self.design: Design | None = None
         if self._model is estimator:
-            with serial_blas():
-                design = self.design = self._design_of(self.X)
-                keys = block_keys(design.rows.n_features)
-                x_keys = design.map(lambda part: keys(part.values))
-        else:
-            x_keys = row_keys(self.X)
-        self._keys = x_keys, row_keys(self.y), row_keys(self.weights)
+            self.design = self._design_of(self.X)
+        self._known, self._quick_keys = known, None
+        if self.design is not None and not self.design.rows.is_sparse:
+            quick = quick_block_keys(self.design.rows.n_features)
+            self._quick_keys = self.design.defer(lambda part: quick(part.values))
+        self._other_keys = row_keys(self.y), row_keys(self.weights)
+
+    @cached_property
+    def keys(self) -> RowKeys:
+        """Of X. After a pass over ``design``, known rows need no pass of their own."""
+        if self.design is None:
+            return RowKeys(row_keys(self.X), None)
+        quick, known = self._quick_keys and self._quick_keys(), self._known
+        if known and known.quick is not None and np.all(known.quick == quick):
+            return known
+        keys = block_keys(self.design.rows.n_features)
+        return RowKeys(self.design.map(lambda part: keys(part.values)), quick)
+
+    def check_targets(self, expected: Signature) -> None:
+        """Raise unless the labels, the weights and their number are those expected."""
+        y, weights = map(digest_keys, self._other_keys)
+        expected.check(n_rows=len(self.y), y=y, sample_weight=weights)
+
+    def check_features(self, expected: Signature) -> None:
+        """Likewise for X."""
+        expected.check(X=digest_keys(self.keys.lasting))
 
     def signature(self, keep: Mask | slice = slice(None)) -> Signature:
         """Of the rows ``keep``."""
-        kept = [keys[keep] for keys in self._keys]
+        kept = [keys[keep] for keys in (self.keys.lasting, *self._other_keys)]
         return Signature(len(kept[0]), *map(digest_keys, kept))
 
     def refit(self, keep: Mask, row_norms: Floats | None = None, *, whole: bool) -> Refit:
