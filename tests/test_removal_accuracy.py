@@ -138,6 +138,18 @@ def test_many_blocks_on_threads(rng, monkeypatch, container, radius):
     assert distance_to_refit(remover, X, y, keep) <= c.error_bound <= c.radius
 
 
+@pytest.mark.usefixtures("noiseless")
+@pytest.mark.parametrize("n_empty", [0, 2])
+@pytest.mark.parametrize("name", ["binary", "balanced", "ridge", "poisson"])
+def test_a_single_parameter(rng, name, n_empty):
+    model, keep = clone(MODELS[name]).set_params(fit_intercept=False), np.arange(200) >= 60
+    for _ in range(15):
+        X, y = make_data(name, rng, 200, 1)
+        X = np.c_[X, np.zeros((200, n_empty))]
+        remover = CertifiedUnlearner(model).fit(X, y).unlearn(X, y, remove=~keep)
+        assert distance_to_refit(remover, X, y, keep) <= remover.certify_.error_bound
+
+
 def census(rng, n=4000):
     """Columns like adult's: one near 200,000, one rarely non-zero, and one-hot ones."""
     gain = (rng.random(n) < 0.08) * rng.exponential(1e4, n)

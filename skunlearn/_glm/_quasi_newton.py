@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,6 +43,19 @@ def descend(
     It ends when rounding leaves no direction of descent. Steps are judged by slopes
     alone, since the objective's values lose their digits long before its gradient does.
     """
+    while True:
+        end = yield from _descend_once(objective, start, precondition)
+        # An interpolated gradient can vanish where the true one does not, as it always
+        # does with one parameter. So start again, for as long as that helps.
+        end = Iterate.at(objective, end.parameters)
+        if not np.linalg.norm(end.gradient) < np.linalg.norm(start.gradient) / 2:
+            return
+        start = end
+
+
+def _descend_once(
+    objective: Objective, start: Iterate, precondition: Callable[[Floats], Floats]
+) -> Generator[tuple[Iterate, float], None, Iterate]:
     history = _History(start.gradient.size)
     base, guess = start, precondition(start.gradient)
     yield start, float(np.vdot(start.gradient, guess))
@@ -52,11 +65,11 @@ def descend(
         )
         slope = float(np.vdot(base.gradient, direction))
         if not slope < 0 or (found := _step(objective, base, direction, slope)) is None:
-            return
+            return base
         trial, best = found
         step, change = trial.parameters - base.parameters, trial.gradient - base.gradient
         if not np.vdot(step, change) > 0:
-            return
+            return base
         new_guess = precondition(trial.gradient)
         yield trial, float(np.vdot(trial.gradient, new_guess))
         history.add(step, change, new_guess - guess)
