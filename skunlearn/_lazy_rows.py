@@ -139,6 +139,8 @@ def _run_together(
     for at, (rows, jobs) in enumerate(requests):
         for number, share in rows._shares(jobs, length):
             by_part.setdefault((rows._matrix.table, number), {})[at] = share
+    # Results are joined in the order of the tasks, and a request may skip partitions.
+    by_part = dict(sorted(by_part.items(), key=lambda item: item[0][1]))
     tasks = [
         table.parts.task(number, _run_shares, shares)
         for (table, number), shares in by_part.items()

@@ -24,6 +24,7 @@ from skunlearn import (
     _tasks,
     make_unlearning_pipeline,
 )
+from skunlearn._partitioned import Partitioned
 from skunlearn.certificates import _distribution_free
 from skunlearn.families import Gaussian, Laplace, Poisson
 from skunlearn.strategies import LikelihoodRatio, Matching
@@ -243,6 +244,24 @@ def test_no_worker_holds_the_results_of_all_rows(monkeypatch, family):
     found = u.select(da.from_array(ROWS, 50), forget_mask=MASK, ids=da.from_array(ids, 70))
     assert_same(found, u.select(ROWS, forget_mask=MASK, ids=ids))
     assert 1 < max(held) <= 12 < len(ROWS) / 50
+
+
+def test_samples_keep_their_order_when_one_skips_partitions(rng):
+    rows = _lazy_rows.as_rows(Partitioned(da.from_array(ROWS, (20, -1))), "X")
+    wanted = [np.array([850, 400]), rng.permutation(900)[:300], np.arange(900)]
+    samples = _lazy_rows.gather([(rows, positions) for positions in wanted])
+    for sample, positions in zip(samples, wanted, strict=True):
+        np.testing.assert_array_equal(sample.load("test"), ROWS[positions])
+
+
+def test_groups_with_more_partitions_than_training_rows(monkeypatch):
+    monkeypatch.setattr(_distribution_free, "MAX_TRAINING_ROWS", 10)
+    monkeypatch.setattr(_distribution_free, "MAX_MEASURED_ROWS", 150)
+    groups = np.where(MASK, 0, np.arange(900) < 200)
+    rows, u = ROWS + groups[:, None], DistributionalUnlearner()
+    found = u.select(da.from_array(rows, (20, -1)), forget_mask=MASK, groups=groups)
+    expected = u.select(rows, forget_mask=MASK, groups=groups)
+    assert found.certificate == expected.certificate
 
 
 def test_what_needs_memory_says_so_without_reading():
