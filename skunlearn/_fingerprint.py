@@ -184,15 +184,20 @@ def block_keys(n_columns: int) -> Callable[[Matrix], NDArray[np.uint64]]:
     return keys
 
 
-def quick_block_keys(n_columns: int) -> Callable[[Floats], NDArray[np.uint64]]:
+def column_units(sample: Floats) -> Floats:
+    """A power of two near each column's largest magnitude, or 1."""
+    return np.ldexp(1.0, np.clip(np.frexp(np.abs(sample).max(axis=0))[1], -500, 500))
+
+
+def quick_block_keys(units: Floats) -> Callable[[Floats], NDArray[np.uint64]]:
     """Like ``block_keys`` for dense blocks, in about half the time.
 
-    Equal keys mean equal rows: a sum of the values notices their high bits, and a sum of
-    the bits their low ones. But equal rows get other keys on another processor, or with
-    another sign on a zero.
+    A sum of the values notices their high bits, and a sum of the bits their low ones.
+    The values count in their ``column_units``, or a large column would drown the others.
+    Equal rows get other keys on another processor, or with another sign on a zero.
     """
-    weights = _column_weights(n_columns)
-    factors = 1 + weights / 2.0**64
+    weights = _column_weights(len(units))
+    factors = (1 + weights / 2.0**64) / units
 
     def keys(values: Floats) -> NDArray[np.uint64]:
         high = _bits(np.einsum("ij,j->i", values, factors))

@@ -159,6 +159,17 @@ def test_a_changed_row_is_noticed_on_every_route(data, form, n_steps, pickled):
     assert remover.unlearn(X, y, remove=FIRST).certify_.n_releases == 1
 
 
+@pytest.mark.parametrize("unit", [1e18, 1e-18])
+def test_no_column_hides_a_change_in_another(data, unit):
+    X, y = data[0] * [unit, 1, 1, unit], data[1]
+    remover = CertifiedUnlearner(Ridge(solver="svd")).fit(X, y)
+    for columns in ([1, 2], [0, 3]):
+        changed = X.copy()
+        changed[200, columns] *= -1
+        with pytest.raises(ValueError, match="X differs"):
+            remover.unlearn(changed, y, remove=FIRST)
+
+
 def test_the_sign_of_a_zero_is_no_change(data):
     X, y = data[0] * (data[0] > 0), data[1]
     assert np.signbit(X).any()

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._blocks import Rows
-from .._fingerprint import block_keys, digest_keys, quick_block_keys, row_keys
+from .._fingerprint import block_keys, column_units, digest_keys, quick_block_keys, row_keys
 from .._glm import Design, Objective
 from .._tables import column_names, count_rows, match_columns, take_rows
 from .._typing import Estimator, Floats, Mask, Table
@@ -44,10 +44,13 @@ class RowKeys:
     """For each row, the key that signatures rest on, and one that is quicker to check."""
 
     lasting: NDArray[np.uint64]
-    quick: NDArray[np.uint64] | None
+    quick: NDArray[np.uint64] | None = None
+    #: The columns' units that ``quick`` was taken in.
+    units: Floats | None = None
 
     def of(self, keep: Mask) -> RowKeys:
-        return RowKeys(self.lasting[keep], None if self.quick is None else self.quick[keep])
+        quick = None if self.quick is None else self.quick[keep]
+        return RowKeys(self.lasting[keep], quick, self.units)
 
 
 @dataclass(frozen=True)
@@ -89,8 +92,11 @@ class TrainingTable:
         if self._model is estimator:
             self.design = self._design_of(self.X)
         self._known, self._quick_keys = known, None
+        self._units = None if known is None else known.units
         if self.design is not None and not self.design.rows.is_sparse:
-            quick = quick_block_keys(self.design.rows.n_features)
+            if self._units is None:
+                self._units = column_units(self.design.parts[0].values)
+            quick = quick_block_keys(self._units)
             self._quick_keys = self.design.defer(lambda part: quick(part.values))
         self._other_keys = row_keys(self.y), row_keys(self.weights)
 
@@ -98,12 +104,12 @@ class TrainingTable:
     def keys(self) -> RowKeys:
         """Of X. After a pass over ``design``, known rows need no pass of their own."""
         if self.design is None:
-            return RowKeys(row_keys(self.X), None)
+            return RowKeys(row_keys(self.X))
         quick, known = self._quick_keys and self._quick_keys(), self._known
         if known and known.quick is not None and np.all(known.quick == quick):
             return known
         keys = block_keys(self.design.rows.n_features)
-        return RowKeys(self.design.map(lambda part: keys(part.values)), quick)
+        return RowKeys(self.design.map(lambda part: keys(part.values)), quick, self._units)
 
     def check_targets(self, expected: Signature) -> None:
         """Raise unless the labels, the weights and their number are those expected."""
