@@ -13,6 +13,7 @@ import pandas as pd
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -21,6 +22,12 @@ Part = namedtuple("Part", ["X", "y", "flagged"])
 
 def read(folder, name):
     return pd.read_csv(Path(folder) / f"{name}.csv.gz")
+
+
+def logistic(C, **settings):
+    """A LogisticRegression, whose C became alpha = 1 / C in scikit-learn 1.10."""
+    renamed = "alpha" in LogisticRegression().get_params()
+    return LogisticRegression(**{"alpha": 1 / C} if renamed else {"C": C}, **settings)
 
 
 def text_features():

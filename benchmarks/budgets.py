@@ -12,7 +12,7 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-from _datasets import split
+from _datasets import logistic, split
 from _measure import print_header, print_row
 from joblib import Parallel, delayed
 from sklearn.base import clone, is_classifier
@@ -52,9 +52,7 @@ N_SPLITS = 5
 def models(name):
     if name == "wine_quality red":
         return {"linear": Ridge()}
-    linear = {
-        "linear": LogisticRegression(C=10 if name == "sms_spam" else 1, max_iter=1000)
-    }
+    linear = {"linear": logistic(10 if name == "sms_spam" else 1, max_iter=1000)}
     if name not in [*MAIN, "mnist_5k 9", "wine_quality good"]:
         return linear
     return linear | {

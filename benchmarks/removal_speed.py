@@ -16,12 +16,11 @@ from functools import partial
 from operator import itemgetter
 
 import numpy as np
-from _datasets import census_features, read, text_features
+from _datasets import census_features, logistic, read, text_features
 from _measure import ms, print_header, print_row, side_by_side
 from scipy import sparse
 from scipy.special import expit
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
-from sklearn.linear_model import LogisticRegression
 
 from skunlearn import CertifiedUnlearner
 
@@ -115,7 +114,7 @@ def time_removal(deployed, fitted, X, y, remove, solvers):
 
 
 def compare(name, X, y, *removals, C=1.0):
-    deployed = LogisticRegression(C=C, max_iter=1000).fit(X, y)
+    deployed = logistic(C, max_iter=1000).fit(X, y)
     adopt = partial(CertifiedUnlearner.from_fitted, deployed, X, y)
     adoption, fitted = side_by_side({"adopt": adopt}, 1)["adopt"], adopt()
     results, solvers = [], SOLVERS

@@ -6,10 +6,9 @@ python benchmarks/search_speed.py DATA_FOLDER
 import sys
 
 import numpy as np
-from _datasets import read, text_features
+from _datasets import logistic, read, text_features
 from _measure import ms, print_header, print_row, side_by_side
 from scipy import sparse
-from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 
 from skunlearn import BudgetSearchCV, DistributionalUnlearner, make_unlearning_pipeline
@@ -18,7 +17,7 @@ from skunlearn.metrics import smallest_budget, unlearning_scorer
 
 def compare_searches(texts, y, strategy):
     unlearner = DistributionalUnlearner(strategy=strategy)
-    model = make_unlearning_pipeline(text_features(), unlearner, LogisticRegression(C=10))
+    model = make_unlearning_pipeline(text_features(), unlearner, logistic(C=10))
     searches = {
         "stock": GridSearchCV(
             model,

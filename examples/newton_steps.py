@@ -28,7 +28,7 @@ print(f"The theory asks for {newton_steps_needed(n, 1)} steps.")
 
 
 def train(rows):
-    model = LogisticRegression(C=1, fit_intercept=False, solver="newton-cg", tol=1e-11)
+    model = LogisticRegression(fit_intercept=False, solver="newton-cg", tol=1e-11)
     return model.fit(X[rows], y[rows])
 
 

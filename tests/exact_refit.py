@@ -15,6 +15,12 @@ from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 BALANCED_COUNTS_WEIGHTS = not sklearn.__version__.startswith("1.6")
 
 
+def logistic(C, **settings):
+    """A LogisticRegression, whose C became alpha = 1 / C in scikit-learn 1.10."""
+    renamed = "alpha" in LogisticRegression().get_params()
+    return LogisticRegression(**{"alpha": 1 / C} if renamed else {"C": C}, **settings)
+
+
 def flat(model):
     """A row for each output: its coefficients, then its intercept."""
     coef = np.atleast_2d(model.coef_)
@@ -46,7 +52,8 @@ def exact_refit(model, X, y, sample_weight=None, *, sklearn_converges=True):
     weights = np.ones(len(X)) if sample_weight is None else np.asarray(sample_weight, float)
     theta, y = flat(refit).astype(np.longdouble), np.asarray(y)
     if isinstance(model, LogisticRegression):
-        weights, penalty = weights * class_weights(model, y, weights), 1 / model.C
+        weights = weights * class_weights(model, y, weights)
+        penalty = model.alpha if model.C == "deprecated" else 1 / model.C
         targets = (y[:, None] == refit.classes_)[:, -len(theta) :]
     else:
         penalty = np.reshape(model.alpha, (-1, 1)) * (

@@ -122,8 +122,8 @@ def test_bad_flags_leave_it_unfitted(rule, mask, message):
 def test_a_failed_refit_keeps_the_last_model_whole():
     model = iris_model().fit(X, Y, forget_mask=Y == 0)
     selection, expected = model.selection_, model.predict_proba(X)
-    with pytest.raises(ValueError, match="'C' parameter"):
-        model.set_params(logisticregression__C=-1).fit(X, Y, forget_mask=Y == 1)
+    with pytest.raises(ValueError, match="'tol' parameter"):
+        model.set_params(logisticregression__tol=-1).fit(X, Y, forget_mask=Y == 1)
     assert model.selection_ is selection
     np.testing.assert_array_equal(model.predict_proba(X), expected)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from exact_refit import flat, tight_refit
+from exact_refit import flat, logistic, tight_refit
 from scipy import sparse, stats
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -25,7 +25,7 @@ from sklearn.svm import LinearSVC
 
 from skunlearn import Certificate, CertifiedUnlearner, DistributionalUnlearner
 from skunlearn.metrics import generalization_error_divergence
-from skunlearn.removal import _estimator, newton_steps_needed
+from skunlearn.removal import _estimator, _models, newton_steps_needed
 from skunlearn.removal._noise import draw_noise
 from skunlearn.tradeoff import gaussian
 
@@ -370,8 +370,8 @@ def logistic_with(penalty):
             l1_ratio=0.5 if penalty == "elasticnet" else None,
             solver="saga",
         )
-    settings = {"l1": {"l1_ratio": 1}, "elasticnet": {"l1_ratio": 0.5}, None: {"C": np.inf}}
-    return LogisticRegression(**settings[penalty], solver="saga")
+    l1_ratio = {"l1": 1, "elasticnet": 0.5, None: 0}[penalty]
+    return logistic(1 if penalty else np.inf, l1_ratio=l1_ratio, solver="saga")
 
 
 @pytest.mark.parametrize(
@@ -402,6 +402,30 @@ def test_what_is_not_covered(data, model, message):
         CertifiedUnlearner.from_fitted(model, *data)
 
 
+@pytest.mark.skipif(not hasattr(PoissonRegressor(), "l1_ratio"), reason="new in 1.10")
+@pytest.mark.parametrize("l1_ratio", [0.1, 1])
+def test_a_poisson_model_with_an_l1_penalty_is_refused(data, l1_ratio):
+    with pytest.raises(ValueError, match="needs an L2 penalty"):
+        CertifiedUnlearner(PoissonRegressor(l1_ratio=l1_ratio)).fit(*data)
+
+
+def test_a_parameter_from_a_later_scikit_learn_must_keep_its_default(data, monkeypatch):
+    monkeypatch.setattr(_models, "_UNDERSTOOD", _models._UNDERSTOOD - {"class_weight"})
+    assert CertifiedUnlearner(LogisticRegression()).fit(*data).n_features_in_ == 4
+    with pytest.raises(ValueError, match="effect of class_weight"):
+        CertifiedUnlearner(LogisticRegression(class_weight={0: 2})).fit(*data)
+
+
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")
+def test_both_spellings_of_the_penalty_give_the_refit(data):
+    X, y = data
+    expected = flat(tight_refit(logistic(0.01), X[20:], y[20:]))
+    for model in (LogisticRegression(C=0.01), logistic(0.01)):
+        remover = CertifiedUnlearner(model).fit(X, y).unlearn(X, y, remove=FIRST)
+        np.testing.assert_allclose(flat(remover.estimator_), expected, atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:The solver 'liblinear' was deprecated")
 def test_liblinear_without_an_intercept_is_the_same_objective(data):
     model = LogisticRegression(solver="liblinear", fit_intercept=False, tol=1e-12)
     remover = CertifiedUnlearner(model).fit(*data).unlearn(*data, remove=FIRST)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from exact_refit import exact_refit, flat, tight_refit
+from exact_refit import exact_refit, flat, logistic, tight_refit
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer, load_wine
@@ -23,8 +23,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 
 MODELS = {
     "binary": LogisticRegression(),
-    "weak penalty": LogisticRegression(C=100),
-    "balanced": LogisticRegression(C=0.1, class_weight="balanced"),
+    "weak penalty": logistic(C=100),
+    "balanced": logistic(C=0.1, class_weight="balanced"),
     "multinomial": LogisticRegression(),
     "multinomial balanced": LogisticRegression(class_weight="balanced"),
     "multinomial weighted": LogisticRegression(class_weight={0: 3.0, 1: 1.0, 2: 0.5}),
@@ -118,7 +118,7 @@ def test_a_token_of_removed_rows_gets_the_noise_of_an_unseen_one(messages, bare,
     assert c.radius == fresh.unlearn(rows[80:], y[80:], remove=y[80:] == "").certify_.radius
     found = flat(remover.estimator_ if bare else remover.estimator_[-1])[0]
     found -= draw_noise(noise, len(found), c.radius, [0, 2])
-    used, exact = np.append(np.unique(X[80:].indices), -1), np.zeros(len(found))
+    used, exact = np.r_[np.unique(X[80:].indices), -1], np.zeros(len(found))
     exact[used] = exact_refit(LogisticRegression(), X[80:, used[:-1]], y[80:])[0]
     assert np.linalg.norm(found - exact) <= c.error_bound <= c.radius
 
@@ -248,7 +248,7 @@ def test_a_bound_that_forgets_the_free_intercept_fails(rng, monkeypatch):
 
     def count_false():
         removers = [
-            CertifiedUnlearner(LogisticRegression(C=1e-5), radius=r).fit(X, y)
+            CertifiedUnlearner(logistic(C=1e-5), radius=r).fit(X, y)
             for r in (0.1, 0.03, 0.01)
         ]
         return sum(
@@ -299,7 +299,7 @@ def test_removing_a_whole_class(rng, n_classes, gone):
 def test_separable_data_is_certified_truly_or_refused(rng, C):
     y = np.arange(100) % 2
     X, keep = rng.normal(size=(100, 2)) + 20 * y[:, None], np.arange(100) >= 10
-    remover = CertifiedUnlearner(LogisticRegression(C=C)).fit(X, y)
+    remover = CertifiedUnlearner(logistic(C=C)).fit(X, y)
     before = remover.estimator_
     try:
         c = remover.unlearn(X, y, remove=~keep).certify_

@@ -5,6 +5,7 @@ import weakref
 
 import numpy as np
 import pytest
+from exact_refit import logistic
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_info
@@ -89,7 +90,7 @@ def test_revising_rows_saves_steps_where_rows_are_few(rng, monkeypatch):
     X, y = labelled(rng, 1000, 500)
 
     def count_steps():
-        remover = CertifiedUnlearner(LogisticRegression(C=3)).fit(X, y)
+        remover = CertifiedUnlearner(logistic(C=3)).fit(X, y)
         return remover.unlearn(X, y, remove=np.arange(1000) < 40).certify_.n_steps
 
     revising = count_steps()

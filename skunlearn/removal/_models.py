@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import inspect
-import math
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,14 @@ from .._copies import is_active, is_stateless
 from .._glm import POISSON, SQUARED, Design, Objective, encode_classes
 from .._typing import Estimator, Floats, Mask, Table
 from .._validation import check_range
+
+# A later scikit-learn may add a parameter that changes the objective. Any that is not
+# listed here must therefore be left at its default.
+_UNDERSTOOD = {
+    *("alpha", "C", "penalty", "l1_ratio", "positive", "class_weight", "multi_class"),
+    *("fit_intercept", "intercept_scaling", "solver", "dual", "tol", "max_iter"),
+    *("warm_start", "random_state", "copy_X", "n_jobs", "verbose"),
+}
 
 
 def linear_part(estimator: Estimator) -> Estimator:
@@ -43,20 +50,27 @@ def linear_part(estimator: Estimator) -> Estimator:
 
 
 def _obstacle(model: Estimator) -> str | None:
-    needs_l2 = "it needs an L2 penalty, and no other, to bound the distance to a refit"
-    if not isinstance(model, LogisticRegression):
-        if getattr(model, "positive", False):
-            return "positive=True adds constraints to the objective"
-        return None if np.all(np.asarray(model.alpha) > 0) else needs_l2
-    # From scikit-learn 1.8 on, l1_ratio and C say what penalty used to.
-    penalty = getattr(model, "penalty", "deprecated")
-    if not (
-        penalty == "l2" or (penalty == "deprecated" and not model.l1_ratio)
-    ) or math.isinf(model.C):
-        return needs_l2
+    """Why the model's objective is not one that the error bound covers, if it is not."""
+    settings, defaults = model.get_params(), type(model)().get_params()
+    for name in sorted(settings.keys() - _UNDERSTOOD):
+        if settings[name] != defaults[name]:
+            return f"the effect of {name} on the objective is not known"
+    if settings.get("positive"):
+        return "positive=True adds constraints to the objective"
+    # Until scikit-learn 1.8, l1_ratio counted only with penalty="elasticnet".
+    penalty = settings.get("penalty", "deprecated")
+    only_l2 = penalty == "l2" or (penalty == "deprecated" and not settings.get("l1_ratio"))
+    if not (only_l2 and np.all(_penalty_strength(model) > 0)):
+        return "it needs an L2 penalty, and no other, to bound the distance to a refit"
     if model.solver == "liblinear" and model.fit_intercept:
         return "liblinear penalises the intercept, which is another objective; use lbfgs"
     return None
+
+
+def _penalty_strength(model: Estimator) -> Floats:
+    """LogisticRegression's ``C`` gives way to ``alpha = 1 / C`` in scikit-learn 1.10."""
+    C: Any = getattr(model, "C", "deprecated")
+    return np.asarray(model.alpha if C == "deprecated" else 1 / C, dtype=np.float64)
 
 
 def features_for(estimator: Estimator, X: Table) -> Table:
@@ -106,9 +120,7 @@ def build_objective(
         return _classification(model, design, y.ravel(), weights, keep)
     targets = y.reshape(len(y), -1).astype(np.float64)
     if isinstance(model, Ridge):
-        return Objective(
-            design, SQUARED, targets, weights, np.asarray(model.alpha, float)
-        ), None
+        return Objective(design, SQUARED, targets, weights, _penalty_strength(model)), None
     if model.fit_intercept and not targets[weights > 0].any():
         raise ValueError("Only zero counts would be left, so no refit exists.")
     # PoissonRegressor averages its losses, so its penalty grows with the rows.
@@ -149,9 +161,8 @@ def _classification(
             f"The class {classes.tolist()[totals.argmin()]!r} would be left with no "
             "weight, so no refit exists."
         )
-    return Objective(
-        design, *encode_classes(codes, len(classes)), weights, 1 / model.C
-    ), classes
+    loss, targets = encode_classes(codes, len(classes))
+    return Objective(design, loss, targets, weights, _penalty_strength(model)), classes
 
 
 def read_parameters(model: Estimator, classes: NDArray | None) -> Floats:

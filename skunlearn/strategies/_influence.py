@@ -55,7 +55,7 @@ class Influence(BuiltIn):
         ``n_steps * (n_starts + 2)``.
     regularization : float, default=0.07
         The stand-in's penalty, relative to the features' total variance. The default
-        is near ``C=1`` for 15 standardised features, or ``C=15`` for TF-IDF.
+        is near LogisticRegression's own for 15 standardised features.
     task : {"auto", "classification", "regression"}, default="auto"
         What the labels are. "auto" follows the last step of a pipeline, and otherwise
         takes numbers for a regression if they are not whole or have over 30 values.
