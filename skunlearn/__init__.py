@@ -1,11 +1,11 @@
 """Distributional unlearning for scikit-learn, with certificates."""
 
 from . import bounds, certificates, families, metrics, plot, removal, strategies, tradeoff
-from ._pipeline import UnlearningPipeline, make_unlearning_pipeline
-from ._search import BudgetSearchCV
-from ._selection import Selection
-from ._target import Target
-from ._unlearner import DistributionalUnlearner
+from ._pipeline.pipeline import UnlearningPipeline, make_unlearning_pipeline
+from ._pipeline.search import BudgetSearchCV
+from ._selection.selection import Selection
+from ._selection.target import Target
+from ._selection.unlearner import DistributionalUnlearner
 from ._version import __version__
 from .certificates import Certificate, FamilyMisfitWarning, compose
 from .removal import CertifiedUnlearner

@@ -33,8 +33,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import chndtrix, ndtr, ndtri
 
+from ._checks import check_count, check_option, check_probability, check_range
 from ._typing import Floats
-from ._validation import check_count, check_option, check_probability, check_range
 from .families import Family, _radii
 from .families._gaussian import GaussianShifts
 from .families._log_concave import LineShifts

@@ -8,7 +8,7 @@ from contextlib import nullcontext
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from .._threads import parallel_map, threaded_blas
+from .._data.threads import parallel_map, threaded_blas
 from .._typing import Floats
 from ._design import Design
 from ._objective import Objective

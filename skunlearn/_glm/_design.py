@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._blocks import Rows, add_up, stack
-from .._centred import row_squares
-from .._threads import parallel_map
+from .._data.centred import row_squares
+from .._data.rows import Rows, add_up, stack
+from .._data.threads import parallel_map
 from .._typing import Floats, Mask, Matrix, Positions
 
 # Below this many stored values, a product is over before threads have started.

@@ -9,9 +9,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._blocks import Block, Rows, stack
-from .._lazy_rows import gather
-from .._samples import Samples, Split
+from .._data.dask.rows import gather
+from .._data.rows import Block, Rows, stack
+from .._data.samples import Samples, Split
 from .._typing import Estimator, Floats, Matrix, Positions
 from ..tradeoff import Polygon
 from ..tradeoff._piecewise import convex_minorant

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .._ranking import Ranking
+from .._data.ranking import Ranking
 from .._typing import Floats, Positions
 from ._guarantee import Levels
 

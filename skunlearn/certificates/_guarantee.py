@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from .._groups import Label, plain_label
-from .._validation import check_range, is_number
+from .._checks import check_range, is_number
+from .._data.groups import Label, plain_label
 from ..tradeoff import TradeOff, lower_hull, upper_bound
 
 

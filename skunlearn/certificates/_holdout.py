@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._groups import Grouping
+from .._data.groups import Grouping
 from .._typing import Positions
 
 # Features and classifiers that are learned gain from this many rows of a sample.

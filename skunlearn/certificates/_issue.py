@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._groups import Grouping
-from .._ranking import Ranking
-from .._samples import Samples
+from .._data.groups import Grouping
+from .._data.ranking import Ranking
+from .._data.samples import Samples
 from .._typing import Estimator, Positions
 from .._version import __version__
 from ..families import Family

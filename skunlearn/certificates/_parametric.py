@@ -7,10 +7,10 @@ import heapq
 import numpy as np
 from scipy import sparse
 
-from .._blocks import Block, Rows
-from .._groups import Grouping
-from .._ranking import Ranking
-from .._samples import Samples, Split
+from .._data.groups import Grouping
+from .._data.ranking import Ranking
+from .._data.rows import Block, Rows
+from .._data.samples import Samples, Split
 from .._typing import Floats, Positions
 from ..families import Family
 from ..families._family import Observed

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from .._groups import Label
+from .._data.groups import Label
 from ..bounds import Bound
 from ..tradeoff import TradeOff
 from ._audit import Certificate

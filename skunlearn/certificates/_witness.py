@@ -11,11 +11,13 @@ from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.base import clone
 
-from .._blocks import Block
-from .._discriminant import classifier_scores, discriminant
-from .._threads import serial_blas
+from .._data.centred import column_moments
+from .._data.rows import Block
+from .._data.threads import serial_blas
+from .._meta import classifier_scores
 from .._typing import Estimator, Floats, Matrix
 
 #: Maps a block to its rows' scores, high for forget, and a bound on each one's error.
@@ -25,6 +27,8 @@ Witness: TypeAlias = Callable[[Block], tuple[Floats, Floats]]
 _CLASSIFIER_ERROR = 1e-5
 # As a share of the scores' spread, an error too small to weaken the certificate.
 _NEGLIGIBLE = 3e-3
+# A rough direction is enough, since the bands hold for any witness.
+_SOLVER_STEPS = 6
 
 
 def linear_witness(training: Matrix, is_forget: Floats, centre: Floats) -> Witness:
@@ -62,3 +66,28 @@ def classifier_witness(
         return scores, _CLASSIFIER_ERROR * (np.abs(scores) + typical)
 
     return score
+
+
+def discriminant(values: Matrix, is_forget: Floats) -> Floats:
+    """Fisher's direction on standardised columns, with a ridge.
+
+    A few conjugate-gradient steps stand in for the inverse covariance, so wide and
+    sparse rows cost no more than their stored values.
+    """
+    n_rows = values.shape[0]
+    share = np.full(n_rows, 1 / n_rows)
+    rows, _, variance = column_moments(values)
+    varies = variance > 0
+    unit = np.where(varies, 1 / np.sqrt(np.where(varies, variance, 1)), 0)
+    # Noise in the sample correlations grows with the columns per row.
+    ridge = 4 * np.count_nonzero(varies) / n_rows
+
+    def correlate(response: Floats) -> Floats:
+        return unit * rows.combine(share * (response - response.mean()))
+
+    def multiply(direction: Floats) -> Floats:
+        return correlate(rows.project(unit * direction)) + ridge * direction
+
+    operator = LinearOperator((len(unit), len(unit)), multiply, dtype=np.float64)
+    direction, _ = cg(operator, correlate(is_forget), rtol=0.01, maxiter=_SOLVER_STEPS)
+    return (unit * direction).astype(values.dtype)

@@ -10,9 +10,9 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 
-from .._moments import Whitening
+from .._checks import check_range
+from .._data.moments import Whitening
 from .._typing import Floats, Mask
-from .._validation import check_range
 from ._region import ROUNDING, Populations, Region
 
 _N_STARTS = 30

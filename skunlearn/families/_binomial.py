@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from scipy import stats
 from scipy.special import betainccinv, betaincinv
 
+from .._checks import check_count, check_range
 from .._typing import Floats
-from .._validation import check_count, check_range
 from ..tradeoff import BinomialCurve, binomial
 from ._counts import CountFamily
 from ._region import Intervals, LineRegion, Populations, Region

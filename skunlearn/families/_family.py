@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from .._blocks import Rows
+from .._data.rows import Rows
 from .._typing import Floats, Positions
 from ..tradeoff import TradeOff
 from ._region import Region

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .._blocks import Rows
-from .._moments import (
+from .._checks import check_range
+from .._data.moments import (
     Whitening,
     check_covariance_size,
     first_row,
@@ -20,9 +20,9 @@ from .._moments import (
     mean_offset,
     pooled_whitening,
 )
-from .._tables import match_columns
+from .._data.rows import Rows
+from .._data.tables import match_columns
 from .._typing import Floats
-from .._validation import check_range
 from ..tradeoff import GaussianCurve, gaussian
 from ..tradeoff._location import STANDARD_NORMAL
 from ._balls import BallRegion

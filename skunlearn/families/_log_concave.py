@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._moments import Whitening
-from .._validation import check_option, check_positive, check_range
+from .._checks import check_option, check_positive, check_range
+from .._data.moments import Whitening
 from ..tradeoff import TradeOff
 from ..tradeoff._noise import Noise
 from ._family import Family, Observed, single_columns

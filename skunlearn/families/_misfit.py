@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from .._blocks import Rows
-from .._lazy_rows import gather
-from .._moments import Whitening
+from .._data.dask.rows import gather
+from .._data.moments import Whitening
+from .._data.rows import Rows
 from .._typing import Floats, Positions
 from ..tradeoff._noise import Noise
 from ._family import Observed

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from scipy import stats
 from scipy.special import gammainccinv, gammaincinv
 
+from .._checks import check_option, check_range
 from .._typing import Floats
-from .._validation import check_option, check_range
 from ..tradeoff import PoissonCurve, poisson
 from ._counts import CountFamily
 from ._region import Intervals, LineRegion, Populations, Region

@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from .._checks import check_range
 from .._typing import Floats
-from .._validation import check_range
 
 Intervals: TypeAlias = list[tuple[float, float]]
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._moments import Whitening
+from .._data.moments import Whitening
 from .._typing import Floats, Positions
 from ..tradeoff import GaussianCurve, LocationCurve, TradeOff
 from ..tradeoff._location import STANDARD_NORMAL, shift_tv

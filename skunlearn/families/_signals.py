@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._moments import check_covariance_size
+from .._checks import check_positive, check_range
+from .._data.moments import check_covariance_size
 from .._typing import Floats
-from .._validation import check_positive, check_range
 from ._gaussian import GaussianShifts, check_covariance
 
 # E12: dropping coordinates can only shorten a distance.

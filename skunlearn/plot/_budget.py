@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._cv_results import split_scores
 from .._typing import Estimator
+from ..metrics._cv_results import split_scores
 from ._display import NEUTRAL, Axes, Display, literal
 
 

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from .._checks import check_range
 from .._typing import Estimator
-from .._validation import check_range
 from ..certificates import SelectionCertificate
 from ._display import FEASIBLE, FORGET, NEUTRAL, RETAIN, Axes, Display
 

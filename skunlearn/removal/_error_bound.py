@@ -18,9 +18,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from .._data.moments import MAX_COVARIANCE_FEATURES
 from .._glm import InverseHessian, Iterate, Objective
 from .._glm._design import Part
-from .._moments import MAX_COVARIANCE_FEATURES
 from .._typing import Floats
 
 _EPS = np.finfo(np.float64).eps

@@ -13,14 +13,14 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.validation import check_is_fitted
 
-from .._copies import without_learning
-from .._delegation import delegate, forward
+from .._checks import check_count, check_option, check_positive
+from .._data.matrices import check_mask
+from .._data.tables import as_table
+from .._data.threads import serial_blas
 from .._glm import Iterate
-from .._selection import Selection, pick_ids, separate_ids
-from .._tables import as_table
-from .._threads import serial_blas
+from .._meta import delegate, forward, without_learning
+from .._selection.selection import Selection, pick_ids, separate_ids
 from .._typing import Estimator, Floats, Mask, Table
-from .._validation import check_count, check_mask, check_option, check_positive
 from .._version import __version__
 from ..certificates._record import digest_ids
 from ._certificate import RemovalCertificate, accumulate

@@ -10,13 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
-from sklearn.pipeline import Pipeline
 from sklearn.utils.class_weight import compute_class_weight
 
-from .._copies import is_active, is_stateless
+from .._checks import check_range
 from .._glm import POISSON, SQUARED, Design, Objective, encode_classes
+from .._meta import is_stateless, transform_by, walk
 from .._typing import Estimator, Floats, Mask, Table
-from .._validation import check_range
 
 # A later scikit-learn may add a parameter that changes the objective. Any that is not
 # listed here must therefore be left at its default.
@@ -29,24 +28,24 @@ _UNDERSTOOD = {
 
 def linear_part(estimator: Estimator) -> Estimator:
     """The model at the end of any pipelines, checked to be one that is covered."""
-    while type(estimator) is Pipeline:
-        for name, step in estimator.steps[:-1]:
-            if not is_stateless(step):
-                raise ValueError(
-                    f"The step {name!r} learns from the rows, so it would keep what the "
-                    "removed ones taught it. Use a stateless step such as "
-                    "HashingVectorizer, or a FrozenEstimator fitted on other data, or "
-                    "refit with make_unlearning_pipeline."
-                )
-        estimator = estimator[-1]
-    if type(estimator) not in (LogisticRegression, Ridge, PoissonRegressor):
+    *front, (_, model) = walk(estimator) or [("", estimator)]
+    for name, step in front:
+        # A sampler has no transform, and would change the rows that the model sees.
+        if not (is_stateless(step) and hasattr(step, "transform")):
+            raise ValueError(
+                f"The step {name!r} learns from the rows, so it would keep what the "
+                "removed ones taught it. Use a stateless step such as HashingVectorizer, "
+                "or a FrozenEstimator fitted on other data, or refit with "
+                "make_unlearning_pipeline."
+            )
+    if type(model) not in (LogisticRegression, Ridge, PoissonRegressor):
         raise ValueError(
             "Certified removal covers LogisticRegression, Ridge and PoissonRegressor, "
-            f"alone or at the end of a stock Pipeline; got {type(estimator).__name__}."
+            f"alone or at the end of a stock Pipeline; got {type(model).__name__}."
         )
-    if (obstacle := _obstacle(estimator)) is not None:
-        raise ValueError(f"Certified removal does not cover {estimator!r}: {obstacle}.")
-    return estimator
+    if (obstacle := _obstacle(model)) is not None:
+        raise ValueError(f"Certified removal does not cover {model!r}: {obstacle}.")
+    return model
 
 
 def _obstacle(model: Estimator) -> str | None:
@@ -75,20 +74,15 @@ def _penalty_strength(model: Estimator) -> Floats:
 
 def features_for(estimator: Estimator, X: Table) -> Table:
     """What the model at the end of ``estimator`` sees of ``X``."""
-    while isinstance(estimator, Pipeline):
-        for _, step in estimator.steps[:-1]:
-            X = step.transform(X) if is_active(step) else X
-        estimator = estimator[-1]
-    return X
+    return transform_by((step for _, step in walk(estimator)[:-1]), X)
 
 
 def fit_weighted(estimator: Estimator, X: Table, y: Table, sample_weight: Table) -> None:
     """Fit step by step, so that the weights reach the model with routing on or off."""
-    while isinstance(estimator, Pipeline):
-        for _, step in estimator.steps[:-1]:
-            X = step.fit(X, y).transform(X) if is_active(step) else X
-        estimator = estimator[-1]
-    estimator.fit(X, y, sample_weight=sample_weight)
+    *front, (_, model) = walk(estimator)
+    for _, step in front:
+        X = step.fit(X, y).transform(X)
+    model.fit(X, y, sample_weight=sample_weight)
 
 
 def check_labels(model: Estimator, y: NDArray) -> None:

@@ -9,10 +9,10 @@ from itertools import islice
 
 import numpy as np
 
+from .._checks import check_count
+from .._data.moments import MAX_COVARIANCE_FEATURES
 from .._glm import InverseHessian, Iterate, Objective, descend
-from .._moments import MAX_COVARIANCE_FEATURES
 from .._typing import Floats
-from .._validation import check_count
 from ._error_bound import (
     CarefulObjective,
     careful_bound,

@@ -9,12 +9,19 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from .._blocks import Rows
-from .._fingerprint import block_keys, column_units, digest_keys, quick_block_keys, row_keys
+from .._checks import check_range
+from .._data.identity import (
+    block_keys,
+    column_units,
+    digest_keys,
+    quick_block_keys,
+    row_keys,
+)
+from .._data.matrices import as_matrix, check_not_empty, check_per_row
+from .._data.rows import Rows
+from .._data.tables import column_names, count_rows, match_columns, take_rows
 from .._glm import Design, Objective
-from .._tables import column_names, count_rows, match_columns, take_rows
 from .._typing import Estimator, Floats, Mask, Table
-from .._validation import as_matrix, check_not_empty, check_per_row, check_range
 from ._models import build_objective, features_for, linear_part
 
 

@@ -9,20 +9,20 @@ import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import expit
 
-from .._blocks import stack
-from .._extras import progress
-from .._glm import SQUARED, Loss, encode_classes
-from .._goal import forget_goal
-from .._ranking import Ranking, batch_sizes, scores_for
-from .._threads import serial_blas
-from .._typing import Floats, Mask, Positions
-from .._validation import (
+from .._checks import (
     check_count,
     check_option,
     check_positive,
     check_probability,
     check_range,
 )
+from .._data.ranking import Ranking, batch_sizes, scores_for
+from .._data.rows import stack
+from .._data.threads import serial_blas
+from .._extras import progress
+from .._glm import SQUARED, Loss, encode_classes
+from .._typing import Floats, Mask, Positions
+from ..metrics._budget import forget_goal
 from ._problem import Problem
 from ._stand_in import Assessment, StandIn
 from ._strategy import BuiltIn

@@ -6,13 +6,12 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import StratifiedKFold
 
-from .._blocks import stack
-from .._copies import seeded_copy
-from .._discriminant import classifier_scores
+from .._checks import check_count
+from .._data.rows import stack
+from .._data.samples import Samples
 from .._extras import progress
-from .._samples import Samples
+from .._meta import classifier_scores, seeded_copy
 from .._typing import Estimator, Floats
-from .._validation import check_count
 from ._metrics import METRICS
 from ._problem import Problem
 from ._strategy import BuiltIn

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._blocks import Block
+from .._checks import check_count
+from .._data.moments import Whitening, mean_offset
+from .._data.ranking import Ranking, batch_sizes, scores_for
+from .._data.rows import Block
 from .._extras import progress
-from .._moments import Whitening, mean_offset
-from .._ranking import Ranking, batch_sizes, scores_for
 from .._typing import Floats, Positions
-from .._validation import check_count
 from ._metrics import retain_whitening
 from ._problem import Problem
 from ._strategy import BuiltIn

@@ -7,8 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .._blocks import Block, Rows
-from .._moments import (
+from .._data.moments import (
     Whitening,
     check_covariance_size,
     first_row,
@@ -16,6 +15,7 @@ from .._moments import (
     ridge_whitening,
     scatter,
 )
+from .._data.rows import Block, Rows
 from .._typing import Floats
 
 Distances: TypeAlias = Callable[[Rows, Floats], Floats]

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._blocks import Rows
-from .._samples import Samples
+from .._data.rows import Rows
+from .._data.samples import Samples
 
 
 @dataclass(frozen=True)

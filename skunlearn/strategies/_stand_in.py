@@ -8,8 +8,8 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import expit
 
-from .._blocks import Rows
-from .._centred import column_moments, subtract_from_rows
+from .._data.centred import column_moments, subtract_from_rows
+from .._data.rows import Rows
 from .._glm import SQUARED, Design, InverseHessian, Iterate, Loss, Objective, descend
 from .._glm._losses import softmax
 from .._typing import Floats, Matrix

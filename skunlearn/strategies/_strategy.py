@@ -7,7 +7,7 @@ from typing import ClassVar, Protocol, runtime_checkable
 
 from sklearn.base import BaseEstimator
 
-from .._samples import Samples, samples_from_pair
+from .._data.samples import Samples, samples_from_pair
 from .._typing import Floats, Matrix, Table
 from ._problem import Problem
 

@@ -1,0 +1,1 @@
+"""Users' tables: reading them in any container, and knowing which rows are which."""

@@ -1,0 +1,1 @@
+"""Reading Dask collections. No other folder knows Dask."""

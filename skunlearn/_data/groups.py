@@ -1,0 +1,70 @@
+"""The populations within the forget or the retain sample."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from .._typing import Positions, Table
+
+Label: TypeAlias = str | int | float | bool
+
+MAX_GROUPS = 1_000
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """``n_rows`` rows, each in the population ``labels[codes[row]]``, or all in one."""
+
+    n_rows: int
+    labels: tuple[Label, ...] = ()
+    codes: Positions | None = None
+
+    @classmethod
+    def of(cls, groups: Table, name: str, n_rows: int) -> Grouping:
+        if groups is None:
+            return cls(n_rows)
+        values = pd.Series(groups) if isinstance(groups, list) else groups
+        if np.ndim(values) != 1:
+            raise ValueError(f"{name} must be one-dimensional; got shape {values.shape}.")
+        codes, labels = pd.factorize(
+            values if isinstance(values, pd.Series) else np.asarray(values), sort=True
+        )
+        if codes.min() < 0:
+            raise ValueError(f"{name} has missing values; every row needs a group.")
+        if len(labels) > MAX_GROUPS:
+            raise ValueError(
+                f"{name} is limited to {MAX_GROUPS:,} populations on each side; got "
+                f"{len(labels):,}. Each needs enough rows for a guarantee of its own."
+            )
+        return cls(n_rows, tuple(map(plain_label, labels.tolist())), codes)
+
+    @cached_property
+    def sizes(self) -> Positions:
+        return np.array([self.n_rows]) if self.codes is None else np.bincount(self.codes)
+
+    def locate(self, population: int, within: Positions) -> Positions:
+        """The positions in the sample of a population's own rows ``within``."""
+        return within if self.codes is None else self._members[population][within]
+
+    def names(self, side: str) -> list[str]:
+        return [f"{side} rows of group {label!r}" for label in self.labels] or [
+            f"{side} rows"
+        ]
+
+    @cached_property
+    def _members(self) -> list[Positions]:
+        assert self.codes is not None
+        order = np.argsort(self.codes.astype(np.int16), kind="stable")
+        return np.split(order, self.sizes.cumsum()[:-1])
+
+
+def plain_label(label: Any) -> Label:
+    """A label as JSON can hold it."""
+    label = label.item() if isinstance(label, np.generic) else label
+    finite = isinstance(label, float) and np.isfinite(label)
+    return label if finite or isinstance(label, str | int) else str(label)

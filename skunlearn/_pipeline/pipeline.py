@@ -1,0 +1,392 @@
+"""A pipeline that deletes rows before it fits."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.utils import Bunch, Tags, get_tags
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from .._data.flagged import FlaggedTable, ForgetRule, flag_rows
+from .._data.matrices import check_not_empty
+from .._data.tables import take_per_row, take_rows
+from .._meta import is_active, without_learning
+from .._selection.selection import separate_ids
+from .._selection.unlearner import DistributionalUnlearner
+from .._typing import Estimator, Mask, Table
+from ..certificates import SelectionCertificate
+from .steps import (
+    Steps,
+    address_weights,
+    embedder_for,
+    find_unlearner,
+    fit_sole_class,
+    is_unlearner,
+    params_for,
+    stock_pipeline,
+)
+from .vanished import classes_if_any_vanish, sole_class_output, widen
+
+_ROUTED_METHODS = (
+    "fit",
+    "predict",
+    "predict_proba",
+    "predict_log_proba",
+    "decision_function",
+    "score",
+    "transform",
+)
+
+
+def _steps_have(method: str) -> Callable[[UnlearningPipeline], bool]:
+    return lambda self: hasattr(stock_pipeline(self.steps), method)
+
+
+class UnlearningPipeline(BaseEstimator):
+    """A Pipeline that first deletes the rows its unlearner chooses.
+
+    Copies of the steps before the unlearner act as its embedder. All steps are then
+    fitted on the rows that stay, in their order and container, so the result is a fit
+    from scratch on those rows.
+
+    Unlike a stock Pipeline it fits copies, and leaves ``steps`` as given. Once it is
+    fitted, indexing and ``named_steps`` give the fitted copies; change parameters
+    with ``set_params``.
+
+    Parameters
+    ----------
+    steps : list of (str, estimator)
+        As for a Pipeline, with exactly one :class:`DistributionalUnlearner`.
+    forget : str, callable or None, default=None
+        Flags the rows of the domain to forget when ``fit`` gets no ``forget_mask``:
+        the name of a boolean column of X, which the steps still see, or a function
+        from X to a boolean mask.
+
+    Attributes
+    ----------
+    pipeline_ : Pipeline
+        The stock Pipeline of the other steps, fitted on the rows that stay.
+    unlearner_ : DistributionalUnlearner
+        The fitted unlearner.
+    selection_ : Selection
+        The rows deleted from the training table.
+    certify_ : SelectionCertificate
+        What their deletion guarantees.
+    classes_ : ndarray
+        A classifier's classes before the deletion. One that was deleted in full has
+        probability 0; if one class is left, it is always predicted.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from sklearn.preprocessing import StandardScaler
+    >>> from skunlearn import DistributionalUnlearner, make_unlearning_pipeline
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = make_unlearning_pipeline(
+    ...     StandardScaler(), DistributionalUnlearner(0.8), LogisticRegression()
+    ... )
+    >>> model.fit(X, y, forget_mask=y == 2).selection_
+    Selection(remove 40 of 150 rows; 50 are flagged)
+    """
+
+    __metadata_request__fit = dict.fromkeys(["forget_mask", "populations"], True)
+
+    def __init__(self, steps: Steps, *, forget: ForgetRule = None) -> None:
+        self.steps = steps
+        self.forget = forget
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The parameters, with each step's as ``step__parameter`` if ``deep``."""
+        own = super().get_params(deep=False)
+        if not deep:
+            return own
+        stock = Pipeline(self.steps)
+        stock_only = stock.get_params(deep=False)
+        nested = {k: v for k, v in stock.get_params().items() if k not in stock_only}
+        return own | nested
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, whole steps by name, or ``step__parameter``."""
+        for name in super().get_params(deep=False).keys() & params.keys():
+            setattr(self, name, params.pop(name))
+        if params:
+            names = [name for name, _ in self.steps]
+            for key in params:
+                if key.split("__")[0] not in names:
+                    raise ValueError(
+                        f"Invalid parameter {key!r} for UnlearningPipeline. It has "
+                        f"'steps', 'forget' and the steps {names}."
+                    )
+            self.steps = Pipeline(list(self.steps)).set_params(**params).steps
+        return self
+
+    def fit(
+        self,
+        X: Table,
+        y: Table = None,
+        *,
+        forget_mask: Table = None,
+        populations: Table = None,
+        **params: Any,
+    ) -> Self:
+        """Select the rows to delete, and fit the steps on the others.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame
+            All training rows, as the first step takes them.
+        y : array-like or None, default=None
+            The targets.
+        forget_mask : array-like of bool, shape (n_rows,), default=None
+            True for the rows of the domain to forget. It overrides ``forget``, and
+            is requested by default under metadata routing.
+        populations : array-like of shape (n_rows,), default=None
+            Each row's population, for one guarantee each. It is ``groups`` in
+            ``select``, a name that cross-validators take for themselves.
+        **params : dict
+            As for ``Pipeline.fit``; those with an entry per row are sliced with the
+            rows. Without routing, a bare ``sample_weight`` goes to the last step.
+
+        Returns
+        -------
+        self : UnlearningPipeline
+        """
+        unlearner, table, params = self._prepare(X, y, forget_mask, populations, params)
+        embedder = embedder_for(self.steps)
+        selection = unlearner._select(table, embedder, params_for(embedder, params))
+        self._fit_kept(table, selection.keep_mask, params, unlearner)
+        self.selection_ = selection
+        return self
+
+    def _prepare(
+        self,
+        X: Table,
+        y: Table,
+        forget_mask: Table,
+        populations: Table,
+        params: dict[str, Any],
+    ) -> tuple[DistributionalUnlearner, FlaggedTable, dict[str, Any]]:
+        """A copy of the unlearner, and the checked arguments of ``fit``."""
+        unlearner = clone(self.steps[find_unlearner(self.steps)][1])
+        pipeline = stock_pipeline(self.steps)
+        X = check_not_empty(X, "X")
+        task = (
+            "classification"
+            if is_classifier(pipeline)
+            else "regression"
+            if is_regressor(pipeline)
+            else None
+        )
+        if task is not None and y is None:
+            raise ValueError("The model requires y to be passed, but the target y is None.")
+        flagged, ids = flag_rows(X, forget_mask, self.forget), separate_ids(X, None)[1]
+        table = FlaggedTable(X, X, y, flagged, populations, "populations", ids, task)
+        return unlearner, table, address_weights(pipeline, params)
+
+    def _fit_kept(
+        self,
+        table: FlaggedTable,
+        keep_mask: Mask,
+        params: dict[str, Any],
+        unlearner: DistributionalUnlearner,
+    ) -> Self:
+        """Fit the other steps on the rows that stay."""
+        pipeline, kept = clone(stock_pipeline(self.steps)), np.flatnonzero(keep_mask)
+        params = take_per_row(params, len(keep_mask), kept)
+        X, y = take_rows(table.X, kept), take_rows(table.y, kept)
+        all_classes = (
+            classes_if_any_vanish(table.y, y) if table.task == "classification" else None
+        )
+        if all_classes is not None and len(np.unique(y)) == 1:
+            pipeline = fit_sole_class(pipeline, X, y, params)
+        else:
+            pipeline.fit(X, y, **params)
+
+        self.pipeline_, self.unlearner_, self._all_classes = (
+            pipeline,
+            unlearner,
+            all_classes,
+        )
+        at, others = find_unlearner(self.steps), pipeline.steps[: len(self.steps) - 1]
+        self._fitted_steps = [*others[:at], (self.steps[at][0], unlearner), *others[at:]]
+        return self
+
+    @available_if(_steps_have("predict"))
+    def predict(self, X: Table, **params: Any) -> Any:
+        """Predict with the model fitted on the rows that stay."""
+        return self._fitted().predict(X, **params)
+
+    @available_if(_steps_have("predict_proba"))
+    def predict_proba(self, X: Table, **params: Any) -> Any:
+        """Class probabilities, with a column for each of ``classes_``."""
+        return self._per_class("predict_proba", X, params)
+
+    @available_if(_steps_have("predict_log_proba"))
+    def predict_log_proba(self, X: Table, **params: Any) -> Any:
+        """Log-probabilities, with a column for each of ``classes_``."""
+        return self._per_class("predict_log_proba", X, params)
+
+    @available_if(_steps_have("decision_function"))
+    def decision_function(self, X: Table, **params: Any) -> Any:
+        """Decision values; a class deleted in full gets the lowest float32."""
+        return self._per_class("decision_function", X, params)
+
+    @available_if(_steps_have("score_samples"))
+    def score_samples(self, X: Table) -> Any:
+        """The last step's ``score_samples``."""
+        return self._fitted().score_samples(X)
+
+    @available_if(_steps_have("score"))
+    def score(self, X: Table, y: Table = None, **params: Any) -> float:
+        """The last step's score on all rows. To tune ``n_r``, see unlearning_scorer."""
+        return self._fitted().score(X, y, **params)
+
+    @available_if(_steps_have("transform"))
+    def transform(self, X: Table, **params: Any) -> Any:
+        """Transform with the fitted steps. No row is dropped."""
+        return self._fitted().transform(X, **params)
+
+    @available_if(_steps_have("transform"))
+    def fit_transform(self, X: Table, y: Table = None, **params: Any) -> Any:
+        """Fit on the rows that stay, and transform all of ``X``."""
+        return self.fit(X, y, **params).transform(X)
+
+    @available_if(_steps_have("transform"))
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray:
+        """The names of the features that ``transform`` gives."""
+        return self._fitted().get_feature_names_out(input_features)
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Set the container that the transformers return, as in a Pipeline."""
+        stock_pipeline(self.steps).set_output(transform=transform)
+        if hasattr(self, "pipeline_"):
+            self.pipeline_.set_output(transform=transform)
+        return self
+
+    @property
+    def certify_(self) -> SelectionCertificate:
+        """What the deletion guarantees."""
+        check_is_fitted(self)
+        return self.selection_.certificate
+
+    @property
+    def classes_(self) -> NDArray:
+        """The classes before the deletion."""
+        remaining = self._fitted().classes_
+        return remaining if self._all_classes is None else self._all_classes
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns seen in ``fit``."""
+        return self._input_attribute("n_features_in_")
+
+    @property
+    def feature_names_in_(self) -> NDArray:
+        """The names of the columns seen in ``fit``."""
+        return self._input_attribute("feature_names_in_")
+
+    @property
+    def named_steps(self) -> Bunch:
+        """The steps by name; the fitted copies once there are any."""
+        return Bunch(**dict(self._current_steps()))
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def __getitem__(self, key: int | str | slice) -> Estimator:
+        """A step by position or name, or a pipeline of consecutive steps."""
+        part = Pipeline(self._current_steps())[key]
+        if not isinstance(key, slice) or not any(is_unlearner(s) for _, s in part.steps):
+            return part
+        sliced = copy.copy(self)
+        sliced.steps = self.steps[key]
+        if hasattr(self, "pipeline_"):
+            sliced._fitted_steps, sliced.pipeline_ = (
+                part.steps,
+                stock_pipeline(part.steps),
+            )
+        return sliced
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Route as the stock Pipeline does, and take our own arguments in ``fit``."""
+        mapping = MethodMapping().add(caller="fit_transform", callee="fit")
+        for method in _ROUTED_METHODS:
+            mapping.add(caller=method, callee=method)
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        return router.add(pipeline=stock_pipeline(self.steps), method_mapping=mapping)
+
+    def __sklearn_tags__(self) -> Tags:
+        pipeline = stock_pipeline(self.steps)
+        tags = get_tags(pipeline)
+        steps = [step for _, step in pipeline.steps if hasattr(step, "__sklearn_tags__")]
+        tags.target_tags.required = any(get_tags(s).target_tags.required for s in steps)
+        tags.array_api_support = False
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "pipeline_")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return without_learning(super().__getstate__(), "pipeline_", ["steps"])
+
+    def _sk_visual_block_(self) -> SimpleNamespace:
+        """The hook by which scikit-learn's HTML diagram lays out a composite."""
+        steps = self._current_steps()
+        shown = [step if is_active(step) else "passthrough" for _, step in steps]
+        return SimpleNamespace(
+            kind="serial",
+            estimators=shown,
+            names=[name for name, _ in steps],
+            name_details=[str(step) for step in shown],
+            dash_wrapped=False,
+        )
+
+    def _current_steps(self) -> Steps:
+        return getattr(self, "_fitted_steps", self.steps)
+
+    def _fitted(self) -> Pipeline:
+        check_is_fitted(self)
+        return self.pipeline_
+
+    def _input_attribute(self, name: str) -> Any:
+        pipeline = self._fitted()
+        return getattr(pipeline if hasattr(pipeline, name) else self.unlearner_, name)
+
+    def _per_class(self, method: str, X: Table, params: dict[str, Any]) -> Any:
+        pipeline = self._fitted()
+        if self._all_classes is None:
+            return getattr(pipeline, method)(X, **params)
+        if len(pipeline.classes_) == 1:
+            output = sole_class_output(len(pipeline.predict(X)), method)
+        else:
+            output = getattr(pipeline, method)(X, **params)
+        return widen(output, method, pipeline.classes_, self._all_classes)
+
+
+def make_unlearning_pipeline(
+    *steps: Estimator, forget: ForgetRule = None
+) -> UnlearningPipeline:
+    """Build an :class:`UnlearningPipeline`, naming each step after its class.
+
+    Parameters
+    ----------
+    *steps : estimators
+        The steps in order, with exactly one :class:`DistributionalUnlearner`.
+    forget : str, callable or None, default=None
+        See :class:`UnlearningPipeline`.
+
+    Returns
+    -------
+    pipeline : UnlearningPipeline
+    """
+    return UnlearningPipeline(make_pipeline(*steps).steps, forget=forget)

@@ -1,0 +1,39 @@
+"""The certified levels against the budget."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._data.ranking import Ranking
+from ..certificates._evidence import Evidence
+
+_N_STEPS = 100
+
+
+class Path:
+    """Worked out when first asked for, or now if that needs the rows themselves."""
+
+    def __init__(self, evidence: Evidence, ranking: Ranking, n_removed: int) -> None:
+        self._source: tuple[Evidence, Ranking, int] | None = evidence, ranking, n_removed
+        if evidence.holds_rows:
+            self.frame  # noqa: B018
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"frame": self.frame, "_source": None}
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        assert self._source is not None
+        evidence, ranking, n_removed = self._source
+        n_forget, spacing = len(ranking), evidence.min_path_step
+        n_steps = min(_N_STEPS, 2 * evidence.batch_size, max(n_forget // spacing, 1))
+        grid = np.arange(n_steps + 1) * n_forget // n_steps
+        grid = grid[np.abs(grid - n_removed) >= spacing]
+        budgets = np.union1d(grid, [0, n_removed, n_forget])
+        summary = evidence.summary(budgets, evidence.states(ranking, budgets))
+        self._source = None
+        return pd.DataFrame({"n_removed": budgets, "share": budgets / n_forget} | summary)

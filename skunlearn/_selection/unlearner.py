@@ -1,0 +1,392 @@
+"""Choosing the forget rows to delete."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.metadata_routing import UNUSED
+from sklearn.utils.validation import check_is_fitted
+
+from .._checks import check_option, check_probability, count_budget, is_number
+from .._data.dask.partitions import is_dask
+from .._data.flagged import FlaggedTable
+from .._data.identity import RowOrder
+from .._data.matrices import check_mask, check_not_empty
+from .._data.ranking import Ranking
+from .._data.samples import Samples, samples_from_pair, samples_from_table
+from .._data.tables import as_table, match_columns
+from .._meta import seeded_copy, without_learning
+from .._typing import Estimator, Positions, Table
+from ..certificates import FamilyMisfitWarning
+from ..certificates._issue import gather_evidence, issue
+from ..certificates._record import digest_ids
+from ..families import Family
+from ..strategies import Random, Strategy
+from ..strategies._metrics import METRICS
+from ..strategies._problem import Problem
+from ..strategies._registry import resolve
+from .path import Path
+from .selection import Selection, pick_ids, separate_ids, shared_ids
+from .target import Target, smallest_certified_budget
+
+
+class DistributionalUnlearner(BaseEstimator):
+    """Choose which rows of a forget set to delete, and certify the result.
+
+    The selection belongs to the rows it was fitted on. To delete rows in front of a
+    model, use :func:`make_unlearning_pipeline`: a stock Pipeline cannot drop them.
+
+    Parameters
+    ----------
+    n_r : int, float or Target, default=0.5
+        How many forget rows to delete: an int is a count, and a float a share of the
+        forget rows, rounded down. A :class:`Target` takes the smallest budget that
+        certifies it. Retain rows are never deleted.
+    strategy : str or strategy object, default="selective"
+        "random", "selective" (farthest from the retain mean), "likelihood_ratio",
+        "matching", "influence", or an object; see :mod:`skunlearn.strategies`. A
+        strategy gives one ranking, with ties broken by position, so a larger budget
+        deletes a superset of a smaller one.
+    metric : {"euclidean", "mahalanobis", "cosine"}, default="euclidean"
+        The strategy's distance. "mahalanobis" uses the retain rows' covariance.
+    family : family from :mod:`skunlearn.families` or None, default=None
+        What to assume about the two laws. None assumes nothing, and certifies the
+        edited data. A family certifies its member fitted to the edited data, with the
+        levels ``alpha`` and ``epsilon``.
+    delta : float, default=0.05
+        The probability that the certificate may be false.
+    embedder : transformer or None, default=None
+        Turns text or a mixed frame into numbers. Copies of it serve the ranking and
+        the certificate, and are then thrown away.
+    witness : classifier or None, default=None
+        What tells forget from retain rows in the distribution-free certificate. The
+        default is linear. A better witness certifies more; none makes it false.
+    random_state : int, RandomState or None, default=None
+        Seeds the "random" strategy, the certificate's split of the rows, and the
+        copies of the embedder and witness. With None, "random" draws a new seed and
+        other strategies use 0, so the same input gives the same certificate.
+    verbose : bool, default=False
+        Whether slow strategies show a progress bar. It needs the "progress" extra.
+
+    Attributes
+    ----------
+    n_r_ : int
+        The number of rows deleted.
+    removed_forget_indices_ : ndarray of shape (n_removed,)
+        Their ascending positions within the forget rows.
+    ranking_ : ndarray of shape (n_forget,)
+        All positions within the forget rows, first to go first.
+    certify_ : SelectionCertificate
+        The guarantee.
+    path_ : DataFrame
+        The certified levels against the budget.
+    n_features_in_ : int
+        The number of columns of the input, unless it is raw text.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of the columns, if they are all strings.
+
+    Examples
+    --------
+    >>> from skunlearn import DistributionalUnlearner
+    >>> forget, retain = [1.0, 9.0, 2.0, 7.0], [0.0, 1.0, -1.0]
+    >>> unlearner = DistributionalUnlearner(n_r=2)
+    >>> unlearner.fit_transform(forget, retain)
+    array([0, 2])
+    >>> unlearner.ranking_
+    array([1, 3, 2, 0])
+    """
+
+    __metadata_request__fit = dict.fromkeys(
+        ["forget", "retain", "y_forget", "y_retain", "forget_groups", "retain_groups"],
+        UNUSED,
+    )
+    __metadata_request__transform = dict.fromkeys(["forget"], UNUSED)
+
+    def __init__(
+        self,
+        n_r: int | float | Target = 0.5,
+        *,
+        strategy: str | Strategy = "selective",
+        metric: str = "euclidean",
+        family: Family | None = None,
+        delta: float = 0.05,
+        embedder: Estimator = None,
+        witness: Estimator = None,
+        random_state: int | np.random.RandomState | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_r = n_r
+        self.strategy = strategy
+        self.metric = metric
+        self.family = family
+        self.delta = delta
+        self.embedder = embedder
+        self.witness = witness
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(
+        self,
+        forget: Table,
+        retain: Table,
+        *,
+        y_forget: Table = None,
+        y_retain: Table = None,
+        forget_groups: Table = None,
+        retain_groups: Table = None,
+    ) -> Self:
+        """Rank the forget rows, delete the first ``n_r`` and certify the result.
+
+        Parameters
+        ----------
+        forget, retain : array-like, sparse matrix, frame or Dask collection
+            A sample of the domain to forget and one of the domain to keep. Two 1-D
+            numeric inputs are one feature each. Columns of frames are matched by name.
+        y_forget, y_retain : array-like or None, default=None
+            The rows' labels, for the "influence" strategy and a supervised embedder.
+            Without them both learn to tell forget from retain.
+        forget_groups, retain_groups : array-like or None, default=None
+            Each row's population. The certificate then has one guarantee for each
+            population, and they all hold together. The ranking does not change.
+
+        Returns
+        -------
+        self : DistributionalUnlearner
+        """
+        seed = self._check_params()
+        embedder = _seeded(self.embedder, seed)
+        groups = forget_groups, retain_groups
+        self._fit(
+            samples_from_pair(forget, retain, y_forget, y_retain, embedder, *groups), seed
+        )
+        return self
+
+    def transform(self, forget: Table = None) -> Positions:
+        """The ascending positions of the forget rows that stay.
+
+        Parameters
+        ----------
+        forget : array-like, sparse matrix, frame or None, default=None
+            If given, it must be the fitted rows in the fitted order: positions for
+            any other table would delete the wrong data.
+
+        Returns
+        -------
+        kept : ndarray of shape (n_kept,)
+        """
+        check_is_fitted(self)
+        if forget is not None:
+            forget = check_not_empty(forget, "forget", lazy=self.embedder is None)
+            forget = match_columns(forget, "forget", self._columns, "the fitted rows")
+            if not self._fingerprint.matches(forget, "forget"):
+                raise ValueError(
+                    "forget is not the set of rows that was fitted, or is in another "
+                    "order. A selection belongs to its rows: call fit on the new ones."
+                )
+        kept = np.ones(len(self._ranking), dtype=bool)
+        kept[self.removed_forget_indices_] = False
+        return np.flatnonzero(kept)
+
+    def fit_transform(self, forget: Table, retain: Table, **params: Any) -> Positions:
+        """Call :meth:`fit`, and return the positions of the forget rows that stay."""
+        return self.fit(forget, retain, **params).transform()
+
+    def select(
+        self,
+        X: Table,
+        y: Table = None,
+        *,
+        forget_mask: Table,
+        groups: Table = None,
+        ids: Table = None,
+    ) -> Selection:
+        """Fit on one table, and report in that table's positions and labels.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, frame or Dask collection
+            All rows, forget and retain.
+        y : array-like or None, default=None
+            The rows' labels, for the "influence" strategy and a supervised embedder.
+        forget_mask : array-like of bool, shape (n_rows,)
+            True for the rows of the domain to forget. A pandas Series must have the
+            index of ``X``.
+        groups : array-like of shape (n_rows,) or None, default=None
+            Each row's population, within the forget rows and within the others.
+        ids : array-like of shape (n_rows,), str or None, default=None
+            What to call the rows: their ids, or the name of the column that holds
+            them, which is then no feature. The default is the pandas index.
+
+        Returns
+        -------
+        selection : Selection
+        """
+        lazy = self.embedder is None
+        if lazy and is_dask(X) and is_dask(forget_mask):
+            # First, so that the pass that fetches the mask also counts the rows.
+            forget_mask = as_table(forget_mask, "forget_mask", lazy=True)
+        X = check_not_empty(X, "X", lazy=lazy, beside=forget_mask)
+        flagged = check_mask(forget_mask, "forget_mask", X)
+        features, ids = separate_ids(X, ids)
+        table = FlaggedTable(X, features, y, flagged, groups, "groups", ids)
+        selection = self._select(table, self.embedder, {})
+        if len(shared := shared_ids(ids, selection)):
+            warnings.warn(
+                f"{len(shared)} of the removed ids, such as {shared[0]!r}, also belong "
+                "to other rows, so deleting by id would delete too much. Pass "
+                "unique ids=, or delete with selection.apply or keep_mask.",
+                stacklevel=2,
+            )
+        return selection
+
+    @property
+    def ranking_(self) -> Positions:
+        """All positions within the forget rows, first to go first."""
+        check_is_fitted(self)
+        return self._ranking.order
+
+    @property
+    def path_(self) -> pd.DataFrame:
+        """The certified levels at up to 101 evenly spaced budgets, and at ``n_r_``.
+
+        Its columns are ``n_removed``, ``share``, ``removal_tv``, ``preservation_tv``
+        and, in a shift family, ``alpha`` and ``epsilon``. All rows hold together, so a
+        budget may be chosen by looking at them. With a family they are at least ten
+        rows apart: a step of one would give that row away.
+        """
+        check_is_fitted(self)
+        return self._path.frame.copy()
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.one_d_array = True
+        tags.input_tags.string = tags.input_tags.allow_nan = self.embedder is not None
+        tags.non_deterministic = self.strategy == "random" and self.random_state is None
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        names = ["embedder", "witness", "strategy"]
+        return without_learning(super().__getstate__(), "certify_", names)
+
+    def _check_params(self) -> int:
+        """Check all but the budget, and settle the seed."""
+        draws = isinstance(resolve(self.strategy), Random)
+        check_option(self.metric, "metric", METRICS)
+        check_probability(self.delta, "delta")
+        if self.family is not None and not isinstance(self.family, Family):
+            raise ValueError(
+                "family must be None or a family such as "
+                f"skunlearn.families.Gaussian(); got {self.family!r}."
+            )
+        if self.family is not None and self.witness is not None:
+            raise ValueError("witness is for family=None; a family needs none.")
+        _check_estimator(self.embedder, "embedder", "transform")
+        _check_estimator(self.witness, "witness", "predict")
+
+        state = self.random_state
+        if state is None and not draws:
+            return 0
+        if state is None or isinstance(state, np.random.RandomState):
+            return int(check_random_state(state).randint(2**31 - 1))
+        if is_number(state) and isinstance(state, int | np.integer) and 0 <= state < 2**32:
+            return int(state)
+        raise ValueError(
+            "random_state must be None, an int in [0, 2**32) or a RandomState; got "
+            f"{state!r}."
+        )
+
+    def _select(
+        self, table: FlaggedTable, embedder: Estimator, embedder_params: dict[str, Any]
+    ) -> Selection:
+        """``select`` on checked input; a pipeline brings its own embedder."""
+        seed = self._check_params()
+        samples = samples_from_table(table, _seeded(embedder, seed), embedder_params)
+        row_order = RowOrder.of(table.X)
+        positions = table.forget_positions
+        removed_ids = self._fit(
+            samples, seed, lambda at: pick_ids(table.ids, positions[at])
+        )
+        keep_mask = np.ones(len(table.flagged), dtype=bool)
+        keep_mask[positions[self.removed_forget_indices_]] = False
+        return Selection(keep_mask, removed_ids, self.certify_, row_order)
+
+    def _rank_table(
+        self, table: FlaggedTable, embedder: Estimator, embedder_params: dict[str, Any]
+    ) -> Positions:
+        """The positions in the table that ``_select`` would delete first, uncertified."""
+        seed = self._check_params()
+        samples = samples_from_table(table, _seeded(embedder, seed), embedder_params)
+        return table.forget_positions[self._rank(samples, seed).order]
+
+    def _rank(self, samples: Samples, seed: int) -> Ranking:
+        problem = Problem(samples, self.metric, seed, self.verbose)
+        return Ranking(resolve(self.strategy)._scores(problem))
+
+    def _fit(self, samples: Samples, seed: int, name_rows: Any = np.asarray) -> Any:
+        """Set every fitted attribute, or none; return the ids of the removed rows."""
+        target = self.n_r if isinstance(self.n_r, Target) else None
+        n_removed = 0 if target else count_budget(self.n_r, samples.n_forget)
+        witness, split_rng = _seeded(self.witness, seed), np.random.default_rng([seed, 2])
+        resolve(self.strategy)._announce(samples)
+        evidence = gather_evidence(samples, self.family, witness, self.delta, split_rng)
+        ranking = self._rank(samples, seed)
+        fingerprint = samples.fingerprint()
+        if target:
+            n_removed = smallest_certified_budget(target, evidence, ranking)
+
+        positions = np.flatnonzero(ranking.first(n_removed))
+        removed_ids = name_rows(positions)
+        certificate = issue(
+            evidence,
+            samples,
+            ranking,
+            positions,
+            self.family,
+            fixed_budget=target is None,
+            delta=float(self.delta),
+            strategy=resolve(self.strategy)._describe(),
+            metric=self.metric,
+            seed=seed,
+            removed_digest=digest_ids(removed_ids),
+        )
+        path = Path(evidence, ranking, n_removed)
+        if evidence.misfits:
+            warnings.warn(
+                f"The data contradict family={self.family!r}, so the certificate may "
+                f"not hold; family=None assumes nothing. {' '.join(evidence.misfits)}",
+                FamilyMisfitWarning,
+                stacklevel=3,
+            )
+
+        self.n_r_, self.removed_forget_indices_ = n_removed, positions
+        self.certify_, self._ranking, self._path = certificate, ranking, path
+        self._fingerprint, self._columns = fingerprint, samples.columns
+        self._describe_input(samples)
+        return removed_ids
+
+    def _describe_input(self, samples: Samples) -> None:
+        self.__dict__.pop("n_features_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
+        if samples.n_features_in is not None:
+            self.n_features_in_ = samples.n_features_in
+        if samples.columns and all(isinstance(name, str) for name in samples.columns):
+            self.feature_names_in_ = np.array(samples.columns, dtype=object)
+
+
+def _seeded(estimator: Estimator, seed: int) -> Estimator:
+    return None if estimator is None else seeded_copy(estimator, seed)
+
+
+def _check_estimator(estimator: Estimator, name: str, method: str) -> None:
+    usable = hasattr(estimator, "fit") and hasattr(estimator, method)
+    if estimator is not None and (not usable or isinstance(estimator, type)):
+        raise ValueError(
+            f"{name} must be None or an estimator instance with fit and {method}; got "
+            f"{estimator!r}."
+        )
