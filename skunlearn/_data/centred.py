@@ -30,7 +30,9 @@ class DenseCentred:
         sweep = math.gcd(len(values), ROWS_PER_SWEEP)
         centres = np.tile(centre.astype(values.dtype, copy=False), sweep)
         swept = values.reshape(-1, len(centres))
-        out = None if scratch is None else scratch.array(swept.shape, swept.dtype)
+        out = (
+            None if scratch is None else scratch.array("centred", swept.shape, swept.dtype)
+        )
         self._z = np.subtract(swept, centres, out=out).reshape(values.shape)
 
     def project(self, directions: Floats) -> Floats:

@@ -1,55 +1,130 @@
-"""Which rows of a training table belong to the domain to forget."""
+"""One table with the flags of the domain to forget, and all else that is known by row."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
 from .._typing import Mask, Table
+from .aligned import check_ids, check_mask, check_per_row
+from .dask.collection import is_dask
 from .dask.partitions import Partitioned
-from .matrices import check_aligned, check_mask, check_per_row
-from .tables import column_names, in_memory
+from .hashing import Digest, digest_rows, row_keys
+from .identity import RowIdentity
+from .matrices import as_grid
+from .probes import Probes
+from .tables import as_filled_table, column_names, index_of, series_name, take_columns
 
 ForgetRule: TypeAlias = str | Callable[[Table], Table] | None
 
 
-@dataclass
 class FlaggedTable:
-    """A table ``X``, its ``features`` (without the ids) and what is known of each row."""
+    """The checked arguments of ``select``, or of a pipeline's ``fit``.
 
-    X: Table
-    features: Table
-    y: Table
-    flagged: Mask
-    groups: Table
-    groups_name: str
-    ids: Table
-    task: str | None = None
+    Attributes
+    ----------
+    features : X without its id column.
+    ids : the ids that were given, or None.
+    row_names : the ids, or else the index of X, or None for the positions.
+    """
 
-    def __post_init__(self) -> None:
+    def __init__(
+        self,
+        X: Table,
+        y: Table,
+        forget_mask: Table,
+        groups: Table = None,
+        ids: Table = None,
+        *,
+        groups_name: str = "groups",
+        task: str | None = None,
+    ) -> None:
+        self.X, self.groups_name, self.task = X, groups_name, task
+        self._names = {"labels": series_name(y), "flags": series_name(forget_mask)}
+        X, ids, self._names["ids"] = _separate_ids(X, ids)
+        self.columns = column_names(X)
+        if is_dask(X):
+            X = Partitioned(
+                X, "X", {"forget_mask": forget_mask, "ids": ids, groups_name: groups}
+            )
+            forget_mask, ids, groups = X.beside.values()
+            y = None  # Nothing that reads partitions uses labels.
+        self.features, self.flagged = X, check_mask(forget_mask, "forget_mask", X)
         if self.flagged.all() or not self.flagged.any():
             raise ValueError(
                 f"forget_mask flags {'every' if self.flagged.any() else 'no'} row "
                 f"(n_samples={len(self.flagged)}); it must flag some rows and leave others."
             )
-        if isinstance(self.X, Partitioned):
-            self.y = None  # Nothing that reads partitions uses labels.
-        if self.y is not None:
-            self.y = check_per_row(self.y, "y", self.X, "X")
-        if self.groups is not None:
-            self.groups = in_memory(
-                check_aligned(self.groups, self.groups_name, self.X, "X")
-            )
         self.forget_positions = np.flatnonzero(self.flagged)
+        self.y = y if y is None else check_per_row(y, "y", X, "X")
+        if groups is not None:
+            groups = check_per_row(groups, groups_name, X, "X", same_index=True)
+        self.groups, self.ids = groups, ids if ids is None else check_ids(ids, X)
+        self.row_names = index_of(X) if ids is None else self.ids
+        # Features in an array may still have come from a frame, as their flags show.
+        indexes = map(index_of, (X, forget_mask, ids, y))
+        self._index = next((index for index in indexes if index is not None), None)
+
+    @cached_property
+    def grid(self) -> Table:
+        """The features with any column of vectors spread out, which is slow to repeat."""
+        is_image = getattr(self.features, "ndim", 0) > 2
+        as_it_is = is_image or isinstance(self.features, Partitioned)
+        return self.features if as_it_is else as_grid(self.features)
+
+    def shared_ids(self, keep_mask: Mask) -> NDArray:
+        """The names of removed rows that also belong to a row that stays."""
+        names = self.row_names
+        if names is None or names.is_unique:
+            return np.empty(0)
+        return names[~keep_mask].intersection(names[keep_mask]).to_numpy()
+
+    def identity(self, keep_mask: Mask) -> RowIdentity:
+        """What a selection keeps in order to know this table again."""
+        n_rows, index = len(keep_mask), self._index
+        columns = {"ids": self.ids, "index": index, "labels": self.y, "flags": self.flagged}
+        keys = {role: row_keys(each) for role, each in columns.items() if each is not None}
+        digests: dict[int | str, Digest] = {role: Digest.of(keys[role]) for role in keys}
+        if isinstance(self.features, Partitioned):
+            probes = self.features.probes
+            digests |= self.features.probe_digests()
+        else:
+            grid = as_grid(self.grid)
+            probes = Probes.choose(self.features, grid, n_rows)
+            digests |= probes.digests(grid, keys.get("ids"))
+        is_default = index is None or index.equals(pd.RangeIndex(n_rows))
+        return RowIdentity(
+            n_rows,
+            probes,
+            {key: digest.sealed() for key, digest in digests.items()},
+            {role: name for role, name in self._names.items() if name is not None},
+            index_names_rows=not is_default and index is not None and index.is_unique,
+            ids_find_rows=self.ids is not None and not len(self.shared_ids(keep_mask)),
+        )
 
 
-def flag_rows(X: Table, forget_mask: Table, rule: ForgetRule) -> Mask:
+def _separate_ids(X: Table, ids: Table) -> tuple[Table, Table, Hashable]:
+    """X without its id column, the ids, and the name of a column that holds them."""
+    names, name = column_names(X) or [], ids if isinstance(ids, str) else series_name(ids)
+    if isinstance(ids, str):
+        if ids not in names:
+            raise ValueError(f"ids={ids!r} is not the name of a column of X.")
+        ids = X[ids]
+    elif name not in names or not (is_dask(X) or digest_rows(X[name]) == digest_rows(ids)):
+        return X, ids, name
+    features = take_columns(X, [each for each in names if each != name])
+    return as_filled_table(features, "X without its ids", lazy=True), ids, name
+
+
+def flag_rows(X: Table, forget_mask: Table, rule: ForgetRule) -> Table:
     """The mask if there is one, and else what the rule gives."""
     if forget_mask is not None:
-        return check_mask(forget_mask, "forget_mask", X)
+        return forget_mask
     if callable(rule):
         return check_mask(rule(X), "forget(X)", X)
     if rule is None:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from .._typing import Positions, Table
+from .matrices import as_array
 
 Label: TypeAlias = str | int | float | bool
 
@@ -28,12 +29,10 @@ class Grouping:
     def of(cls, groups: Table, name: str, n_rows: int) -> Grouping:
         if groups is None:
             return cls(n_rows)
-        values = pd.Series(groups) if isinstance(groups, list) else groups
-        if np.ndim(values) != 1:
+        values = groups if isinstance(groups, pd.Series) else as_array(groups)
+        if values.ndim != 1:
             raise ValueError(f"{name} must be one-dimensional; got shape {values.shape}.")
-        codes, labels = pd.factorize(
-            values if isinstance(values, pd.Series) else np.asarray(values), sort=True
-        )
+        codes, labels = pd.factorize(values, sort=True)
         if codes.min() < 0:
             raise ValueError(f"{name} has missing values; every row needs a group.")
         if len(labels) > MAX_GROUPS:

@@ -1,258 +1,258 @@
-"""Digests that recognise the same rows in the same order, without keeping them."""
+"""Deciding whether a table holds the rows that a result is about, and where.
+
+A check that has nothing to compare does not pass. Only ids, a unique index and features
+that tell most rows apart can admit a table. Labels, flags and an index that repeats can
+only refuse one, because sorting within each class leaves them as they were.
+"""
 
 from __future__ import annotations
 
-import hashlib
-from collections.abc import Callable, Hashable
-from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse
 
-from .._typing import Floats, Matrix, Table
-from .dask.partitions import Partitioned
-from .dask.rows import as_rows
-from .matrices import as_matrix
-from .rows import Block, Deferred, Rows
-from .tables import column_names, count_rows, index_of, take_rows
+from .._typing import Table
+from .hashing import Digest, Keys, digest_rows, row_keys
+from .matrices import as_array, as_grid
+from .probes import ALL_COLUMNS, Probes, join_keys
+from .tables import column_names, count_rows, index_of, series_name
 
-_ODD = np.uint64(0x9E3779B97F4A7C15)
-
-
-@dataclass(frozen=True)
-class RowsFingerprint:
-    """Of numeric rows. It costs one product per value, far less than a hash."""
-
-    is_sparse: bool
-    dtype: str
-    digest: str
-
-    @classmethod
-    def defer(cls, rows: Rows) -> Deferred[RowsFingerprint]:
-        """Take the fingerprint in the next pass, and refuse NaN and infinity."""
-        weights = np.random.RandomState(0).uniform(1, 2, rows.n_features)
-        weights = (weights / rows.n_features).astype(rows.dtype)
-
-        def job(block: Block) -> tuple[bool, int]:
-            if sparse.issparse(block.values):
-                keys = block.values @ weights
-            else:
-                # Unlike BLAS, einsum rounds alike on all processors of one family.
-                keys = np.einsum("ij,j->i", block.values, weights)
-            return np.isfinite(keys).all(), _weighted_sum(_bits(keys), block.rows.start)
-
-        def finish(parts: list[tuple[bool, int]]) -> RowsFingerprint:
-            finite, sums = zip(*parts, strict=True)
-            rows.check_finite(np.where(finite, 0.0, np.nan))
-            digest = _digest(len(rows), rows.n_features, sum(sums) % 2**64)
-            return cls(rows.is_sparse, rows.dtype.name, digest)
-
-        return rows.defer(job, finish)
-
-    def matches(self, table: Table, name: str) -> bool:
-        rows = as_rows(table, name, self.dtype)
-        if rows.is_sparse != self.is_sparse:
-            fitted = "sparse" if self.is_sparse else "dense"
-            raise ValueError(
-                f"{name} must be {fitted}, like the rows that were fitted, to be "
-                "recognised. transform() without an argument needs no such check."
-            )
-        return self.defer(rows).result == self
+# The number of distinct rows is estimated from about this many, picked by their keys.
+_N_COUNTED = 4096
 
 
 @dataclass(frozen=True)
-class TableFingerprint:
-    """Of rows of any type, as an embedder takes them."""
-
-    digest: str
-
-    @classmethod
-    def of(cls, table: Table) -> TableFingerprint:
-        return cls(digest_keys(row_keys(table)))
-
-    def matches(self, table: Table, name: str) -> bool:
-        return self.of(table) == self
-
-
-@dataclass(frozen=True)
-class RowOrder:
-    """Enough about a table to notice that another one lists its rows differently.
-
-    Other tables may have more, fewer or transformed columns. So a column counts
-    against one only if it holds the same values in another order.
-    """
+class Survey:
+    """What a table, or a partition of one, shows of its rows. Two add up in turn."""
 
     n_rows: int
-    index: tuple[int, int] | None
-    columns: tuple[tuple[Hashable, str, str], ...]
+    #: By the position of a probe, or else "index", "ids", "labels" or "flags".
+    digests: dict[int | str, Digest] = field(default_factory=dict)
+    #: The number of columns, or the length of the vectors in the only one.
+    n_columns: int = field(default=0, compare=False)
+    ids: tuple[NDArray, ...] = field(default=(), compare=False)
+    #: The lowest keys of the probes taken together.
+    low_keys: frozenset[int] = field(default=frozenset(), compare=False)
 
-    @classmethod
-    def of(cls, table: Table) -> RowOrder:
-        columns = tuple(
-            (label, *_content_and_order(_column(table, label)))
-            for label in _telling_columns(table)
-        )
-        return cls(count_rows(table), index_of(table), columns)
+    def __add__(self, later: Survey) -> Survey:
+        digests = {
+            key: digest + later.digests[key]
+            for key, digest in self.digests.items()
+            if key in later.digests
+        }
+        ids, low_keys = self.ids + later.ids, self.low_keys | later.low_keys
+        return Survey(self.n_rows + later.n_rows, digests, self.n_columns, ids, low_keys)
 
-    def check(self, table: Table, name: str) -> None:
-        """Raise unless the rows of ``table`` line up."""
-        problem = f"{name} does not line up with the table that the selection is for"
-        if count_rows(table) != self.n_rows:
-            raise ValueError(
-                f"{problem}: it has {count_rows(table)} rows, not {self.n_rows}."
+
+def survey_index(table: Table) -> Survey:
+    """The least survey: the length, and the index if there is one."""
+    index = index_of(table)
+    return Survey(count_rows(table), {} if index is None else {"index": digest_rows(index)})
+
+
+#: Applies a function to a table, or to each of its partitions, and adds up the surveys.
+Reader: TypeAlias = Callable[[Callable[[Table], Survey]], Survey]
+
+
+@dataclass(frozen=True)
+class RowIdentity:
+    """Sealed digests of the table that a selection was made on. It holds no row."""
+
+    n_rows: int
+    probes: Probes
+    digests: Mapping[int | str, Digest]
+    #: The names of the columns that hold the "ids", "labels" and "flags", where known.
+    names: Mapping[str, Hashable]
+    #: Whether the index is unique, and not the one that every new frame has.
+    index_names_rows: bool
+    #: Whether deleting the removed ids deletes the removed rows and no others.
+    ids_find_rows: bool
+
+    def columns_to_read(self, names: list[Hashable] | None) -> list[Hashable] | None:
+        """Which of a frame's columns a survey needs, or None if it needs them all."""
+        if names is None or len(names) in (1, self.probes.width):
+            return None
+        needed = {*self.probes.columns(), *self.names.values()}
+        return [name for name in names if name in needed]
+
+    def survey(self, names: list[Hashable] | None, table: Table) -> Survey:
+        """Hash what a table has in common with the one that was selected from.
+
+        ``names`` are all its columns, of which ``table`` may hold only those to read.
+        """
+        n_columns = len(names) if names and len(names) > 1 else as_grid(table).shape[1]
+        columns = {
+            role: column
+            for role in ("ids", "labels", "flags")
+            if role in self.digests
+            and (column := self._column(table, role, n_columns)) is not None
+        }
+        keys: dict[int | str, Keys] = {role: row_keys(c) for role, c in columns.items()}
+        if (index := index_of(table)) is not None:
+            keys["index"] = row_keys(index)
+        comparable = names == column_names(table) or self.probes.are_named_in(table)
+        found = self.probes.find(table) if comparable else {}
+        low_keys: frozenset[int] = frozenset()
+        if found:
+            joined = join_keys(found.values())
+            low_keys = frozenset(joined[joined <= self._low_key_limit()].tolist())
+        digests = {
+            key: Digest.of(own, keys.get("ids") if key in found else None)
+            for key, own in (keys | found).items()
+        }
+        ids = (as_array(columns["ids"]),) if self._has_id_column(table) else ()
+        return Survey(count_rows(table), digests, n_columns, ids, low_keys)
+
+    def locate(
+        self, table: Table, name: str, read: Reader, labels: Table = None
+    ) -> pd.Index | None:
+        """The table's ids if its rows are to be found by them, or None if it is in order.
+
+        Any other table is refused. ``labels`` are those that a caller will use with it.
+        """
+        names = column_names(table)
+        survey = read(partial(self.survey, names))
+        self.check_length(survey.n_rows, name)
+        seen = {key: digest.sealed() for key, digest in survey.digests.items()}
+        if survey.ids:
+            self._check_ids(seen, name, self.probes.are_named_in(table))
+            if self.ids_find_rows:
+                return pd.Index(np.concatenate(survey.ids), tupleize_cols=False)
+        agreeing = {
+            key for key in seen if seen[key].agrees(self.digests.get(key, Digest()))
+        }
+        doubt = self._check_order(seen, agreeing, name, survey.n_columns)
+        labels_agree = labels is None or self._check_labels(labels, name)
+        if ("index" in agreeing and self.index_names_rows) or (
+            "ids" in agreeing and self.ids_find_rows
+        ):
+            return None
+        probes = tuple(at for at in self.probes.positions if at in agreeing)
+        if probes and len(probes) < len(seen.keys() & set(self.probes.positions)):
+            # Columns that were changed must not count towards telling the rows apart.
+            unchanged = replace(self, probes=replace(self.probes, positions=probes))
+            survey = read(partial(unchanged.survey, names))
+        share_counted = (self._low_key_limit() + 1) / 2**64
+        if probes and 2 * len(survey.low_keys) > share_counted * self.n_rows:
+            return None
+        # Rows that are equal in all that the table holds may as well change places.
+        if labels_agree and self._covers(table, probes, survey.n_columns):
+            return None
+        if (
+            survey.n_columns == 1
+            and not doubt
+            and labels is None
+            and not _has_records(table)
+        ):
+            if "ids" not in self.digests:
+                return None
+            doubt = "the selection has ids, so the table may have been reordered since"
+        cause = "it has no ids, unique index or equal features that show its order"
+        if probes:
+            cause = "its features leave too many rows alike to show their order"
+        raise _refusal(name, doubt or cause, vouch=True)
+
+    def check_length(self, n_rows: int, name: str) -> None:
+        if n_rows != self.n_rows:
+            raise _refusal(name, f"it has {n_rows} rows, not {self.n_rows}")
+
+    def _column(self, table: Table, role: str, n_columns: int) -> Table:
+        """The column of ``table`` that may hold the ids, labels or flags, or None."""
+        name, index = self.names.get(role), index_of(table)
+        if name is not None and name in (column_names(table) or ()):
+            return table[name]
+        if name is not None and index is not None and name in index.names:
+            return index.get_level_values(name)
+        own_name = series_name(table)
+        unknown = name is None or own_name is None or own_name == name
+        return table if n_columns == 1 and unknown else None
+
+    def _has_id_column(self, table: Table) -> bool:
+        index, name = index_of(table), self.names.get("ids")
+        names = [series_name(table), *(column_names(table) or ())]
+        names += [] if index is None else index.names
+        return name is not None and name in names
+
+    def _check_ids(self, seen: dict[int | str, Digest], name: str, by_name: bool) -> None:
+        if seen["ids"].content != self.digests["ids"].content:
+            raise _refusal(
+                name, f"its column {self.names['ids']!r} holds another set of ids"
             )
-        if self.index is not None and index_of(table) not in (None, self.index):
-            raise ValueError(f"{problem}: its index has other labels or another order.")
-        for label, content, order in self.columns:
-            if (column := _column(table, label)) is not None:
-                own_content, own_order = _content_and_order(column)
-                if own_content == content and own_order != order:
-                    raise ValueError(f"{problem}: its rows are in another order.")
+        for at in (at for at in self.probes.positions if at in seen):
+            own, found = self.digests[at], seen[at]
+            # A column that was only matched by its position may be another one altogether.
+            comparable = by_name and (at != ALL_COLUMNS or self.probes.rounds_rows)
+            if own.by_id not in (0, found.by_id) and (
+                comparable or own.content == found.content
+            ):
+                raise _refusal(
+                    name, f"{self.probes.describe(at)} differ for some ids", vouch=True
+                )
+
+    def _check_order(
+        self, seen: dict[int | str, Digest], agreeing: set, name: str, n_columns: int
+    ) -> str | None:
+        """Refuse any evidence of another order. Return a weaker doubt, if there is one."""
+        doubt = None
+        if "index" in seen and "index" in self.digests and "index" not in agreeing:
+            reordered = seen["index"].is_reordering(self.digests["index"])
+            # The default index comes of reset_index as well as of sort_index.
+            is_default = seen["index"].agrees(digest_rows(np.arange(self.n_rows)).sealed())
+            if reordered and not is_default:
+                raise _refusal(name, "its index is in another order", vouch=True)
+            if reordered or not is_default:
+                doubt = "its index has other labels or another order"
+        # One column is compared with all that it might be, and can be only one of them.
+        if n_columns > 1 or not agreeing - {"index"}:
+            for key in (key for key in seen if key != "index"):
+                if seen[key].is_reordering(self.digests[key]):
+                    what = (
+                        self.probes.describe(key) if isinstance(key, int) else f"the {key}"
+                    )
+                    cause = f"{what} are in another order" + f", and {doubt}" * bool(doubt)
+                    raise _refusal(name, cause, vouch=True)
+        return doubt
+
+    def _check_labels(self, labels: Table, name: str) -> bool:
+        """Refuse labels in another order, and say whether they are known to be the same."""
+        own = digest_rows(labels).sealed()
+        if own.is_reordering(self.digests.get("labels", Digest())):
+            raise _refusal(name, "the labels are in another order", vouch=True)
+        return any(
+            own.agrees(self.digests.get(key, Digest())) for key in ("labels", "flags")
+        )
+
+    def _covers(self, table: Table, probes: tuple[int, ...], n_columns: int) -> bool:
+        """Whether these probes take in every column of the table."""
+        width, own = self.probes.width, self.probes.names
+        extra = self.probes.are_named_in(table) and set(column_names(table) or ()) - set(
+            own
+        )
+        return (
+            n_columns == width
+            and not extra
+            and (ALL_COLUMNS in probes or len(probes) == width)
+        )
+
+    def _low_key_limit(self) -> int:
+        return min(2**64 * _N_COUNTED // self.n_rows, 2**64) - 1
 
 
-def digest_keys(keys: NDArray[np.uint64]) -> str:
-    """Of the rows with these ``row_keys``, in this order."""
-    return _digest(len(keys), _weighted_sum(keys))
+def _has_records(table: Table) -> bool:
+    """Whether its one column has whole rows as its cells."""
+    if isinstance(table, list):
+        return isinstance(table[0], Mapping)
+    return bool(getattr(getattr(table, "dtype", None), "names", None))
 
 
-def _digest(*numbers: int) -> str:
-    return hashlib.sha256(repr(tuple(map(int, numbers))).encode()).hexdigest()
-
-
-def _bits(numbers: NDArray) -> NDArray[np.uint64]:
-    # Adding 0.0 turns -0.0 into 0.0.
-    bits = np.add(numbers, 0.0, dtype=np.float64).view(np.uint64)
-    # Round numbers differ only in their top bits, which a product would push out.
-    bits ^= bits >> np.uint64(32)
-    return bits
-
-
-def _weighted_sum(keys: NDArray[np.uint64], start: int = 0) -> int:
-    """The sum of the keys times a weight for each position, exact modulo 2**64."""
-    weights = np.arange(start + 1, start + 1 + len(keys), dtype=np.uint64)
-    weights *= _ODD
-    weights ^= weights >> np.uint64(32)
-    return int(keys.dot(weights))
-
-
-def _cell_keys(cells: NDArray) -> NDArray[np.uint64]:
-    if cells.dtype.kind in "biuf":
-        return _bits(cells)
-    if isinstance(cells[0], np.ndarray | list):
-        # Vectors of one length, as an embedding column has, go as a matrix.
-        with suppress(ValueError, TypeError):
-            return _numeric_keys(as_matrix(cells, "X"))
-    texts = [repr(np.asarray(c).tolist()) if np.ndim(c) else str(c) for c in cells.flat]
-    keys = pd.util.hash_array(np.array(texts, dtype=object), categorize=False)
-    return keys.reshape(cells.shape)
-
-
-def row_keys(table: Table) -> NDArray[np.uint64]:
-    """One number per row, which depends on all its cells and not on their container."""
-    if sparse.issparse(table):
-        return _numeric_keys(sparse.csr_array(table))
-    if isinstance(table, pd.DataFrame):
-        columns = [column.to_numpy() for _, column in table.items()]
-    elif (names := column_names(table)) is not None:
-        columns = [table[name].to_numpy() for name in names]
-    else:
-        array = _as_array(table).reshape(len(table), -1)
-        if array.dtype.kind in "biuf" and array.shape[1] > 1:
-            return _numeric_keys(array)
-        columns = list(array.T)
-    weights = _column_weights(len(columns))
-    keys = _cell_keys(columns[0])
-    for column, weight in zip(columns[1:], weights[1:], strict=True):
-        keys += _cell_keys(column) * weight
-    return keys
-
-
-def block_keys(n_columns: int) -> Callable[[Matrix], NDArray[np.uint64]]:
-    """A function that gives the ``row_keys`` of a dense or canonical CSR block."""
-    weights = _column_weights(n_columns)
-
-    def keys(values: Matrix) -> NDArray[np.uint64]:
-        if not sparse.issparse(values):
-            return np.einsum("ij,j->i", _bits(values), weights)
-        stored = _bits(values.data), values.indices, values.indptr
-        return sparse.csr_array(stored, values.shape) @ weights
-
-    return keys
-
-
-def column_units(sample: Floats) -> Floats:
-    """A power of two near each column's largest magnitude, or 1."""
-    return np.ldexp(1.0, np.clip(np.frexp(np.abs(sample).max(axis=0))[1], -500, 500))
-
-
-def quick_block_keys(units: Floats) -> Callable[[Floats], NDArray[np.uint64]]:
-    """Like ``block_keys`` for dense blocks, in about half the time.
-
-    A sum of the values notices their high bits, and a sum of the bits their low ones.
-    The values count in their ``column_units``, or a large column would drown the others.
-    Equal rows get other keys on another processor, or with another sign on a zero.
-    """
-    weights = _column_weights(len(units))
-    factors = (1 + weights / 2.0**64) / units
-
-    def keys(values: Floats) -> NDArray[np.uint64]:
-        high = _bits(np.einsum("ij,j->i", values, factors))
-        return high + np.einsum("ij,j->i", values.view(np.uint64), weights)
-
-    return keys
-
-
-def _numeric_keys(matrix: Matrix) -> NDArray[np.uint64]:
-    keys = block_keys(matrix.shape[1])
-    return Rows(matrix, "X", dtype=np.float64).map(lambda block: keys(block.values))
-
-
-def _column_weights(n_columns: int) -> NDArray[np.uint64]:
-    """Odd, so that no bit is lost; the first is 1."""
-    return pd.util.hash_array(np.arange(n_columns), categorize=False) | np.uint64(1)
-
-
-def _as_array(table: Table) -> NDArray:
-    if not isinstance(table, list):
-        return np.asarray(table)
-    # Through pandas, which neither pads texts to one width nor minds ragged rows.
-    rectangular = np.ndim(table[0]) == 1 and len({len(row) for row in table}) == 1
-    return (pd.DataFrame if rectangular else pd.Series)(table).to_numpy()
-
-
-def _telling_columns(table: Table) -> list[Hashable]:
-    """The most varied columns, as many as are cheap; None stands for whole rows."""
-    # Reading a column of either would cost a pass over the disk.
-    if isinstance(table, Partitioned | np.memmap):
-        return []
-    names = column_names(table)
-    if names is None and isinstance(table, np.ndarray) and table.ndim == 2:
-        names = list(range(table.shape[1]))
-    if names is None or len(set(names)) < len(names):
-        return [None]
-    n_rows = count_rows(table)
-    sample = take_rows(table, np.linspace(0, n_rows - 1, 32).astype(np.intp))
-    candidates = names[:: -(-len(names) // 32)]
-    candidates.sort(key=lambda n: -len(set(row_keys(_column(sample, n)).tolist())))
-    return candidates[: np.clip(2**18 // n_rows, 1, 8)]
-
-
-def _column(table: Table, label: Any) -> Table | None:
-    if isinstance(table, Partitioned):
-        return None
-    if label is None:
-        return table
-    if (names := column_names(table)) is not None:
-        return table[label] if label in names else None
-    if isinstance(table, np.ndarray) and table.ndim == 2 and isinstance(label, int):
-        return table[:, label] if 0 <= label < table.shape[1] else None
-    return table if getattr(table, "name", None) == label else None
-
-
-def _content_and_order(column: Table) -> tuple[str, str]:
-    keys = row_keys(column)
-    return _digest(keys.sum()), _digest(_weighted_sum(keys))
+def _refusal(name: str, cause: str, vouch: bool = False) -> ValueError:
+    way = "remove=~selection.keep_mask" if name == "X" else 'apply(table, by="position")'
+    advice = f" If you know that it is in the same order, use {way}." if vouch else ""
+    return ValueError(
+        f"{name} does not line up with the table that was selected from: {cause}.{advice}"
+    )

@@ -1,43 +1,86 @@
-"""Checks of users' input, with errors that name the argument and the cause."""
+"""The values of a table as NumPy arrays, copied only if its container demands it."""
 
 from __future__ import annotations
 
+import math
+from contextlib import suppress
+from numbers import Number
+from typing import Any
+
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype, is_numeric_dtype
+from numpy.typing import NDArray
 from scipy import sparse
 
-from .._typing import Mask, Matrix, Table
-from .dask.partitions import Partitioned
-from .tables import as_table, count_rows, in_memory, index_of, is_pandas, is_polars
+from .._typing import Matrix, Table
+from .tables import check_shape, column_names, is_frame, is_pandas, is_series, wrap
 
-_USE_EMBEDDER = "Pass an embedder, such as TfidfVectorizer or a ColumnTransformer."
-_NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "boolean", "decimal"}
+#: What pandas calls objects that are all numbers, or all missing.
+NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "boolean", "decimal", "empty"}
 
 
-def check_not_empty(
-    table: Table, name: str, *, lazy: bool = False, beside: Table = None
-) -> Table:
-    table = as_table(table, name, lazy=lazy, beside=beside)
-    if count_rows(table) == 0:
-        raise ValueError(f"{name} is empty: it needs at least one row.")
-    _check_has_features(getattr(table, "shape", ()), name)
-    return table
+def as_array(values: Table) -> NDArray:
+    """The cells of a table, as objects unless they are numbers or times.
+
+    A column whose cells are vectors of one length gives a matrix.
+    """
+    if is_frame(values):
+        return wrap(values).to_numpy()
+    if is_series(values):
+        values = _series_values(values)
+    if np.ma.is_masked(values):
+        return values.astype(np.float64).filled(np.nan)
+    if not isinstance(values, list):
+        values = np.asarray(values)
+        if values.dtype != object or values.size != len(values):
+            return values
+        if not (values.size and isinstance(values.flat[0], list | np.ndarray)):
+            return values
+        values = values.ravel().tolist()
+    first: Any = values[0] if values else 0
+    while isinstance(first, list | tuple) or np.ndim(first):
+        first = next(iter(first), 0)
+    with suppress(ValueError):  # NumPy refuses rows of unequal lengths.
+        if isinstance(first, Number | np.bool_):
+            array = np.asarray(values)
+            if array.dtype.kind not in "SU":
+                return array
+    return _objects(values)
+
+
+def as_grid(table: Table) -> Table:
+    """A frame, a sparse array or a 2-D array, with a column for each feature."""
+    if sparse.issparse(table):
+        return sparse.csr_array(table)
+    if is_frame(table):
+        if table.shape[1] != 1 or (values := as_array(column_at(table, 0))).ndim == 1:
+            return table
+    else:
+        values = as_array(table)
+    return values.reshape(len(values), math.prod(values.shape[1:]))
+
+
+def column_at(grid: Table, position: int) -> Table:
+    if is_frame(grid):
+        return (
+            grid.iloc[:, position]
+            if is_pandas(grid)
+            else wrap(grid)[:, position].to_native()
+        )
+    return (
+        grid[:, [position]].toarray()[:, 0] if sparse.issparse(grid) else grid[:, position]
+    )
 
 
 def as_matrix(table: Table, name: str) -> Matrix:
-    """A 2-D numeric view of ``table``, copied only if its container demands it.
-
-    Finiteness is left to the first pass over the rows.
-    """
-    if is_pandas(table):
-        matrix = _from_pandas(pd.DataFrame(table), name)
-    elif is_polars(table):
-        matrix = _from_polars(table if len(table.shape) == 2 else table.to_frame(), name)
+    """A 2-D array or CSR array of real numbers, which need not be finite."""
+    if is_frame(table):
+        matrix = _from_frame(table, name)
     elif sparse.issparse(table):
         matrix = sparse.csr_array(table)
     else:
-        matrix = _from_array(table, name)
+        matrix = _as_numbers(as_array(table), name)
     if matrix.dtype.kind not in "biuf":
         cause = " Complex data not supported." if matrix.dtype.kind == "c" else ""
         raise ValueError(f"{name} must hold real numbers; got dtype {matrix.dtype}.{cause}")
@@ -47,144 +90,80 @@ def as_matrix(table: Table, name: str) -> Matrix:
         raise ValueError(
             f"{name} must have one or two dimensions; got shape {matrix.shape}."
         )
-    _check_has_features(matrix.shape, name)
+    check_shape(matrix.shape, name)
     return matrix
 
 
-def _check_has_features(shape: tuple[int, ...], name: str) -> None:
-    if shape[1:2] == (0,):
-        raise ValueError(
-            f"{name} has 0 feature(s) (shape={shape}) while a minimum of 1 is required."
-        )
-
-
-def _not_numbers(name: str, found: str) -> ValueError:
-    return ValueError(f"{name} holds {found} where numbers are needed. {_USE_EMBEDDER}")
-
-
-def _from_array(table: Table, name: str) -> Matrix:
-    if np.ma.is_masked(table):
-        return table.astype(np.float64).filled(np.nan)
-    if isinstance(table, list) and isinstance(table[0], str | bytes):
-        raise _not_numbers(name, "text")
+def _objects(values: Table) -> NDArray:
     try:
-        array = np.asarray(table)
-    except ValueError as error:
-        raise ValueError(f"The rows of {name} have unequal lengths.") from error
-    if array.dtype.kind not in "OSTU":
+        return np.array(values, dtype=object)
+    except ValueError:  # The cells are arrays that agree only in their first dimension.
+        return np.fromiter(values, dtype=object)
+
+
+def _series_values(column: Table) -> NDArray | list:
+    if is_pandas(column) and not isinstance(column.dtype, pd.ArrowDtype):
+        return np.asarray(column)
+    series = wrap(column)
+    if isinstance(series.dtype, nw.List | nw.Array):
+        is_arrow = not series.implementation.is_polars()
+        if is_arrow and len(series) and not series.null_count():
+            # Arrow keeps all the vectors in one buffer, which can be used as it is.
+            chunks = column.array.__arrow_array__() if is_pandas(column) else column
+            vectors = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
+            if len(vectors.value_lengths().unique()) == 1:
+                flat = vectors.flatten().to_numpy(zero_copy_only=False)
+                return flat.reshape(len(series), -1)
+        return column.to_numpy()
+    if (
+        series.dtype.is_numeric()
+        or series.dtype.is_temporal()
+        or series.dtype == nw.Boolean
+    ):
+        return column.to_numpy()
+    # Through NumPy, polars would pad every text, and pyarrow would fill missing categories.
+    return np.fromiter(series.to_list(), dtype=object, count=len(series))
+
+
+def _as_numbers(array: NDArray, name: str, column: str = "") -> NDArray:
+    if array.dtype.kind in "biufc":
         return array
-    if array.size and isinstance(array.flat[0], list | np.ndarray):
-        return _from_array(array.ravel().tolist(), name)
-    cells = array.astype(object, copy=False)
-    if any(isinstance(cell, str | bytes) for cell in cells.flat):
-        raise _not_numbers(name, "text")
-    try:
-        return np.where(pd.isna(cells), np.nan, cells).astype(np.float64)
-    except (TypeError, ValueError) as error:
-        raise type(error)(*_not_numbers(name, f"objects ({error})").args) from error
-
-
-def _holds_vectors(column: pd.Series) -> bool:
-    return not is_numeric_dtype(column) and isinstance(
-        next(iter(column), 0), list | np.ndarray
+    found = "text or other values"
+    if array.dtype == object:
+        cells, missing = array.ravel(), pd.isna(array)
+        if any(isinstance(cell, list | tuple | np.ndarray) for cell in cells):
+            cause = "are missing or " * bool(missing.any())
+            raise ValueError(f"The rows of {name} {cause}have unequal lengths{column}.")
+        if not any(isinstance(cell, str | bytes) for cell in cells):
+            try:
+                return np.where(missing, np.nan, array).astype(np.float64)
+            except TypeError as error:
+                if not column:
+                    raise TypeError(f"{name} must hold numbers: {error}") from error
+    raise ValueError(
+        f"{name} holds {found}{column} where numbers are needed. Pass an embedder, such "
+        "as TfidfVectorizer or a ColumnTransformer."
     )
 
 
-def _from_vectors(column: pd.Series, name: str) -> Matrix:
-    if column.hasnans:
-        raise ValueError(f"{name} has rows without a vector in column {column.name!r}.")
-    if not isinstance(column.dtype, pd.ArrowDtype):
-        return _from_array(column.to_numpy(), name)
-    if column.list.len().nunique() > 1:
-        raise ValueError(f"The rows of {name} have unequal lengths.")
-    chunks = column.array.__arrow_array__()
-    values = (
-        chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
-    ).flatten()
-    return _from_array(values.to_numpy(zero_copy_only=False).reshape(len(column), -1), name)
-
-
-def _from_pandas(frame: pd.DataFrame, name: str) -> Matrix:
-    dtypes = set(frame.dtypes)
-    if not all(map(is_numeric_dtype, dtypes)):
-        columns = [column for _, column in frame.items()]
-        if any(map(_holds_vectors, columns)):
-            parts = [
-                _from_vectors(each, name)
-                if _holds_vectors(each)
-                else _from_pandas(each.to_frame(), name)
-                for each in columns
-            ]
-            return np.hstack(parts) if len(parts) > 1 else parts[0]
-    if frame.shape[1] == 1 and dtypes == {np.dtype(object)}:
-        return _from_array(frame.to_numpy(), name)
-    if not all(map(is_numeric_dtype, dtypes)):
-        for label, column in frame.items():
-            if not is_numeric_dtype(column) and infer_dtype(column) not in _NUMBER_KINDS:
-                found = f"text or other values (column {label!r}, {column.dtype})"
-                raise _not_numbers(name, found)
-    if dtypes and all(
-        isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0 for dtype in dtypes
+def _from_frame(frame: Table, name: str) -> Matrix:
+    if is_pandas(frame):
+        dtypes = set(frame.dtypes)
+        if all(
+            isinstance(each, pd.SparseDtype) and each.fill_value == 0 for each in dtypes
+        ):
+            return sparse.csr_array(frame.sparse.to_coo())
+        if all(isinstance(each, np.dtype) and each.kind in "biuf" for each in dtypes):
+            return frame.to_numpy(None if len(dtypes) == 1 else np.float64)
+    elif nw.dependencies.is_polars_dataframe(frame) and all(
+        dtype.is_float() or dtype.is_integer() for dtype in frame.dtypes
     ):
-        return sparse.csr_array(frame.sparse.to_coo())
-    plain = all(isinstance(dtype, np.dtype) and dtype.kind != "O" for dtype in dtypes)
-    if plain and (len(dtypes) == 1 or any(dtype.kind == "c" for dtype in dtypes)):
         return frame.to_numpy()
-    return frame.to_numpy(dtype=np.float64, na_value=np.nan)
-
-
-def _from_polars(frame: Table, name: str) -> Matrix:
-    if frame.width == 1 and frame.dtypes[0].is_nested():
-        return _from_array(frame.to_series().to_numpy(), name)
-    for label, dtype in frame.schema.items():
-        if not dtype.is_numeric() and dtype.to_python() is not bool:
-            raise _not_numbers(name, f"text or other values (column {label!r}, {dtype})")
-    return _from_array(frame.to_numpy(), name)
-
-
-def check_per_row(values: Table, name: str, table: Table, table_name: str) -> Table:
-    """``values``, which must have one entry for each row of ``table``."""
-    values = as_table(values, name, beside=table)
-    if count_rows(values) != count_rows(table):
-        raise ValueError(
-            f"{name} must have one entry per row of {table_name}; got "
-            f"{count_rows(values)} entries for {count_rows(table)} rows."
-        )
-    return values
-
-
-def check_aligned(values: Table, name: str, table: Table, table_name: str) -> Table:
-    """As ``check_per_row``, and two pandas indexes must be the same."""
-    values = check_per_row(values, name, table, table_name)
-    if is_pandas(values) and is_pandas(table):
-        aligned = values.index.equals(table.index)
-    else:
-        indexes = (
-            [index_of(values), table.index_sums]
-            if isinstance(table, Partitioned)
-            else [None]
-        )
-        aligned = None in indexes or indexes[0] == indexes[1]
-    if not aligned:
-        raise ValueError(
-            f"{name} has another index than {table_name}, so their rows may not "
-            f"correspond. Use {name}.loc[{table_name}.index] to match them by label, "
-            f"or {name}.to_numpy() to match them by position."
-        )
-    return values
-
-
-def check_mask(mask: Table, name: str, table: Table) -> Mask:
-    """A boolean array with one flag for each row of ``table``."""
-    mask = as_table(mask, name, beside=table)
-    flags = np.asarray(in_memory(mask))
-    if flags.dtype == object and infer_dtype(flags, skipna=False) == "boolean":
-        flags = flags.astype(bool)
-    if flags.dtype != bool or flags.ndim != 1:
-        raise ValueError(
-            f"{name} must be a one-dimensional boolean mask without missing values, "
-            f"such as y == 'spam', and not labels or positions; got dtype "
-            f"{flags.dtype} and shape {flags.shape}."
-        )
-    check_aligned(mask, name, table, "X")
-    return flags
+    columns = [
+        _as_numbers(as_array(frame[label]), name, f" (column {label!r})")
+        for label in column_names(frame) or []
+    ]
+    if len(columns) == 1:
+        return columns[0]
+    # The columns are copied whole, which is quicker than weaving them into rows.
+    return np.vstack([each.T for each in columns]).T

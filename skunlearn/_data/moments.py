@@ -10,7 +10,8 @@ from scipy import linalg
 
 from .._typing import Floats
 from .centred import Centred
-from .rows import BLOCK_BYTES, Block, Rows
+from .passes import Block
+from .rows import BLOCK_BYTES, Rows
 
 MAX_COVARIANCE_FEATURES = 10_000
 

@@ -8,23 +8,25 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from pandas.api.types import is_numeric_dtype
 from scipy import sparse
 
 from .._meta import is_stateless
 from .._typing import Estimator, Positions, Table
+from .aligned import check_per_row
+from .dask.collection import is_dask
 from .dask.partitions import Partitioned
 from .dask.rows import as_rows
 from .embedding import embed_all, embed_held_out
+from .fingerprint import Fingerprint
 from .flagged import FlaggedTable
 from .groups import Grouping
-from .identity import RowsFingerprint, TableFingerprint
-from .matrices import as_matrix, check_aligned, check_not_empty, check_per_row
+from .matrices import as_array, as_matrix
 from .rows import Rows
 from .tables import (
+    as_filled_table,
     column_names,
-    count_dimensions,
     count_rows,
-    in_memory,
     match_columns,
     stack_tables,
     take_per_row,
@@ -64,7 +66,7 @@ class Samples:
         self.columns = self.feature_names = columns
         self.n_features_in: int | None = forget.n_features
         self._features = forget, retain
-        self._fingerprint = RowsFingerprint.defer(forget)
+        self._fingerprint = Fingerprint.defer(forget, forget.dtype)
         retain.expect_mean()
 
     @property
@@ -82,10 +84,13 @@ class Samples:
         """The forget and retain rows, in features that saw only ``training``."""
         return self.features
 
-    def fingerprint(self) -> RowsFingerprint | TableFingerprint:
-        """Of the forget rows. By now at the latest, all rows are checked to be finite."""
-        retain = self._features[1]
-        retain.check_finite(retain.mean)
+    def check_finite(self, *, forget: bool) -> None:
+        """Refuse NaN and infinity in the retain rows, and in the ``forget`` rows too."""
+        for rows in self._features[not forget :]:
+            rows.check_finite(rows.mean)
+
+    def fingerprint(self) -> Fingerprint:
+        """What recognises the forget rows."""
         return self._fingerprint.result
 
 
@@ -124,8 +129,11 @@ class EmbeddedSamples(Samples):
             embed_held_out(self._embedder, self._table, self._target, self._params, seen)
         )
 
-    def fingerprint(self) -> TableFingerprint:
-        return TableFingerprint.of(take_rows(self._table, np.arange(self.n_forget)))
+    def check_finite(self, *, forget: bool) -> None:
+        """The embedder's output is checked as soon as there is any."""
+
+    def fingerprint(self) -> Fingerprint:
+        return Fingerprint.of(take_rows(self._table, np.arange(self.n_forget)))
 
     def _divide(self, embedded: Table) -> tuple[Rows, Rows]:
         name = "the embedder's output"
@@ -149,10 +157,10 @@ def samples_from_pair(
     retain_groups: Table = None,
 ) -> Samples:
     """Check the arguments of ``fit``."""
-    forget = check_not_empty(forget, "forget", lazy=embedder is None)
+    forget = as_filled_table(forget, "forget", lazy=embedder is None)
     if retain is not None:
-        retain = check_not_empty(retain, "retain", lazy=embedder is None)
-    if retain is None or count_dimensions(retain) == 1 < count_dimensions(forget):
+        retain = as_filled_table(retain, "retain", lazy=embedder is None)
+    if retain is None or (_is_flat(retain) and not _is_flat(forget)):
         raise ValueError(
             "fit takes two samples, (forget, retain), but retain is "
             f"{'None' if retain is None else 'one-dimensional'}: this looks like "
@@ -160,25 +168,16 @@ def samples_from_pair(
             "    model = make_unlearning_pipeline(..., DistributionalUnlearner(), ...)\n"
             "    model.fit(X, y, forget_mask=mask)"
         )
-    retain = match_columns(retain, "retain", column_names(forget), "forget")
-    lazy = isinstance(forget, Partitioned) or isinstance(retain, Partitioned)
+    columns, lazy = column_names(forget), is_dask(forget) or is_dask(retain)
+    retain = match_columns(retain, "retain", columns, "forget")
+    forget, forget_groups = _with_groups(forget, "forget", forget_groups)
+    retain, retain_groups = _with_groups(retain, "retain", retain_groups)
+    groups = forget_groups, retain_groups, ("forget_groups", "retain_groups")
     y = None if lazy else _join_labels(y_forget, y_retain, forget, retain)
-    groups = [
-        labels
-        if labels is None
-        else in_memory(check_aligned(labels, f"{name}_groups", table, name))
-        for labels, name, table in [
-            (forget_groups, "forget", forget),
-            (retain_groups, "retain", retain),
-        ]
-    ]
-    names = "forget_groups", "retain_groups"
     if embedder is not None:
         _check_widths(_width(forget), _width(retain))
         table = stack_tables(forget, retain)
-        return EmbeddedSamples(table, count_rows(forget), y, embedder, {}).grouped(
-            groups[0], groups[1], names
-        )
+        return EmbeddedSamples(table, count_rows(forget), y, embedder, {}).grouped(*groups)
 
     rows = [as_rows(forget, "forget"), as_rows(retain, "retain")]
     _check_widths(rows[0].n_features, rows[1].n_features)
@@ -190,8 +189,28 @@ def samples_from_pair(
         if all(each.is_single for each in rows)
         else np.float64
     )
-    samples = Samples(rows[0].astype(dtype), rows[1].astype(dtype), y, column_names(forget))
-    return samples.grouped(groups[0], groups[1], names)
+    return Samples(rows[0].astype(dtype), rows[1].astype(dtype), y, columns).grouped(
+        *groups
+    )
+
+
+def _is_flat(table: Table) -> bool:
+    """Whether it is a single column whose cells are not vectors."""
+    if len(getattr(table, "shape", ())) > 1:
+        return False
+    if is_dask(table):
+        return is_numeric_dtype(table.dtype)
+    return as_array(take_rows(table, np.zeros(1, dtype=np.intp))).ndim == 1
+
+
+def _with_groups(table: Table, name: str, groups: Table) -> tuple[Table, Table]:
+    """One sample and its checked groups, which are fetched if the sample is lazy."""
+    if is_dask(table):
+        table = Partitioned(table, name, {f"{name}_groups": groups})
+        (groups,) = table.beside.values()
+    if groups is not None:
+        groups = check_per_row(groups, f"{name}_groups", table, name, same_index=True)
+    return table, groups
 
 
 def samples_from_table(
@@ -204,8 +223,8 @@ def samples_from_table(
         order = np.concatenate([forget, retain])
         y = take_rows(y, order)
     if embedder is None:
-        rows = as_rows(X, "X")
-        samples = Samples(rows.subset(forget), rows.subset(retain), y, column_names(X))
+        rows = as_rows(table.grid, "X")
+        samples = Samples(rows.subset(forget), rows.subset(retain), y, table.columns)
     else:
         params = take_per_row(params, len(order), order)
         samples = EmbeddedSamples(take_rows(X, order), len(forget), y, embedder, params)

@@ -1,76 +1,137 @@
-"""Tables as users hold them, handled without changing their container."""
+"""Tables as users hold them, handled without changing their container.
+
+Frames of pandas, polars and pyarrow all go through narwhals. Only pandas has an index.
+"""
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_numeric_dtype
+from narwhals.dependencies import (
+    is_into_dataframe,
+    is_into_series,
+    is_pyarrow_chunked_array,
+)
 from scipy import sparse
-from sklearn.utils import _safe_indexing
 
 from .._typing import Positions, Table
-from .dask.partitions import Partitioned, index_sums, is_dask
+from .dask.collection import is_dask
 
 
 def is_pandas(table: Table) -> bool:
     return isinstance(table, pd.DataFrame | pd.Series)
 
 
-def is_polars(table: Table) -> bool:
-    polars = sys.modules.get("polars")
-    return polars is not None and isinstance(table, polars.DataFrame | polars.Series)
+def is_frame(table: Table) -> bool:
+    """Whether it is a frame in memory, of any library."""
+    return not isinstance(table, np.ndarray | list) and is_into_dataframe(table)
 
 
-def as_table(table: Table, name: str, *, lazy: bool = False, beside: Table = None) -> Table:
+def is_series(table: Table) -> bool:
+    return not isinstance(table, np.ndarray | list) and is_into_series(table)
+
+
+def wrap(table: Table) -> Any:
+    """A frame or a series, in the interface that narwhals gives to them all."""
+    return nw.from_native(table, eager_only=True, allow_series=True)
+
+
+def as_table(table: Table, name: str, *, lazy: bool = False) -> Table:
     """``table`` in a container whose rows can be counted and picked.
 
-    A Dask collection is taken only where the caller says that it can stay ``lazy``, or
-    as a column ``beside`` a table that is.
+    A Dask collection is taken only where the caller says that it can stay ``lazy``.
     """
-    if isinstance(table, Partitioned):
-        return table
     if is_dask(table):
-        if not (lazy or isinstance(beside, Partitioned)):
-            raise ValueError(
-                f"{name} is a Dask collection, and this needs all of it in memory. Only "
-                "DistributionalUnlearner without an embedder reads partitions: use its "
-                "select and selection.apply, or call .compute() first."
-            )
-        return Partitioned(table, beside)
+        if lazy:
+            return table
+        raise ValueError(
+            f"{name} is a Dask collection, and this needs all of it in memory. Only "
+            "DistributionalUnlearner without an embedder reads partitions: use its "
+            "select and selection.apply, or call .compute() first."
+        )
     if sparse.issparse(table):
         return (table.reshape(-1, 1) if table.ndim == 1 else table).tocsr()
-    if is_pandas(table) or is_polars(table) or isinstance(table, list):
+    if is_frame(table):
+        try:
+            wrap(table)
+        except nw.exceptions.DuplicateError as error:
+            raise ValueError(
+                f"The columns of {name} cannot be told apart, because some names repeat. "
+                f"Rename them. {error}"
+            ) from None
+        return table
+    if is_series(table) or isinstance(table, list):
         return table
     if isinstance(table, tuple | range):
         return list(table)
-    if hasattr(table, "__array__") and np.ndim(array := np.asanyarray(table)):
+    # As an array, any other kind of frame would lose the names of its columns.
+    unnamed = hasattr(table, "__array__") and not hasattr(table, "columns")
+    if unnamed and np.ndim(array := np.asanyarray(table)):
         return array
     raise ValueError(
-        f"{name} must be a list, an array, a sparse matrix or a data frame with one "
-        f"entry per row; got {type(table).__name__}."
+        f"{name} must be a list, an array, a sparse matrix, or a pandas, polars or pyarrow "
+        f"table in memory, with one entry per row; got {type(table).__name__}."
     )
+
+
+def as_filled_table(table: Table, name: str, *, lazy: bool = False) -> Table:
+    """Like ``as_table``, for a table that needs at least one row and one column."""
+    table = as_table(table, name, lazy=lazy)
+    if not is_dask(table):
+        check_shape(getattr(table, "shape", None) or (len(table),), name)
+    if is_pyarrow_chunked_array(table) and wrap(table).dtype in (nw.String, nw.Categorical):
+        return table.to_pylist()  # A vectoriser cannot read pyarrow's scalars.
+    return table
+
+
+def check_shape(shape: tuple[int, ...], name: str) -> None:
+    if shape[0] == 0:
+        raise ValueError(f"{name} is empty: it needs at least one row.")
+    if shape[1:2] == (0,):
+        raise ValueError(
+            f"{name} has 0 feature(s) (shape={shape}) while a minimum of 1 is required."
+        )
 
 
 def count_rows(table: Table) -> int:
     return int(table.shape[0]) if hasattr(table, "shape") else len(table)
 
 
-def count_dimensions(table: Table) -> int:
-    """Two also for a single column whose cells are vectors."""
-    if isinstance(table, Partitioned):
-        numbers = table.collection.ndim == 1 and is_numeric_dtype(table.collection.dtype)
-        return 1 if numbers else 2
-    if len(getattr(table, "shape", ())) > 1:
-        return len(table.shape)
-    return 2 if np.ndim(next(iter(table), 0)) else 1
+def index_of(table: Table) -> pd.Index | None:
+    index = table if isinstance(table, pd.Index) else getattr(table, "index", None)
+    return index if isinstance(index, pd.Index) else None
+
+
+def column_names(table: Table) -> list[Hashable] | None:
+    if getattr(table, "ndim", 2) != 2 or not hasattr(table, "columns"):
+        return None
+    return list(
+        table.columns if is_pandas(table) or is_dask(table) else wrap(table).columns
+    )
+
+
+def series_name(column: Table) -> Hashable:
+    """The name of a single column, or None. polars gives "" for a column without one."""
+    name = column.name if hasattr(column, "to_frame") else None
+    return None if name == "" else name
 
 
 def take_rows(table: Table, positions: Positions) -> Table:
-    return None if table is None else _safe_indexing(table, positions)
+    if is_frame(table) or is_series(table):
+        return wrap(table)[positions].to_native()
+    if isinstance(table, list):
+        return [table[at] for at in positions.tolist()]
+    return None if table is None else table[positions]
+
+
+def take_columns(frame: Table, names: Sequence[Hashable]) -> Table:
+    if is_pandas(frame) or is_dask(frame):
+        return frame[list(names)]  # Their labels need not be strings, as narwhals wants.
+    return wrap(frame).select(names).to_native()
 
 
 def take_per_row(
@@ -79,9 +140,8 @@ def take_per_row(
     """Slice the parameters that have one entry per row, and pass on the others."""
 
     def per_row(value: Any) -> bool:
-        shape = np.shape(value) if hasattr(value, "shape") else ()
-        listed = isinstance(value, list | tuple) and len(value) == n_rows
-        return listed or shape[:1] == (n_rows,)
+        listed = isinstance(value, list | tuple) or is_series(value)
+        return (len(value),) == (n_rows,) if listed else np.shape(value)[:1] == (n_rows,)
 
     return {
         name: take_rows(as_table(value, name), positions) if per_row(value) else value
@@ -94,31 +154,19 @@ def stack_tables(first: Table, second: Table) -> Table:
     pair = [first, second]
     if any(map(sparse.issparse, pair)):
         return sparse.vstack([sparse.csr_matrix(each) for each in pair], format="csr")
+    if all(map(is_frame, pair)) and not all(map(is_pandas, pair)):
+        frames = list(map(wrap, pair))
+        if type(first) is type(second) and frames[0].schema == frames[1].schema:
+            return nw.concat(frames).to_native()
+        pair = [frame.to_pandas() for frame in frames]
     if all(map(is_pandas, pair)):
         return pd.concat(pair, ignore_index=True)
-    if all(map(is_polars, pair)) and column_names(first) is not None:
-        return sys.modules["polars"].concat(pair, how="vertical_relaxed")
-    if any(isinstance(each, list) for each in pair) and count_dimensions(first) == 1:
-        return [*first, *second]
-    if all(isinstance(each, list) for each in pair):
-        return first + second
-    return np.concatenate([np.asarray(each) for each in pair])
-
-
-def in_memory(column: Table) -> Table:
-    """A column with one small value for each row, fetched if it is partitioned."""
-    return column.values() if isinstance(column, Partitioned) else column
-
-
-def index_of(table: Table) -> tuple[int, int] | None:
-    """Numbers that tell one pandas index from another, in memory or in partitions."""
-    return (
-        index_sums(table.index) if is_pandas(table) else getattr(table, "index_sums", None)
-    )
-
-
-def column_names(table: Table) -> list[Hashable] | None:
-    return list(table.columns) if hasattr(table, "columns") else None
+    if any(map(is_frame, pair)) or all(isinstance(each, np.ndarray) for each in pair):
+        return np.concatenate([np.asarray(each) for each in pair])
+    # As an array, every text would be padded to the length of the longest.
+    return [
+        row for each in pair for row in (wrap(each).to_list() if is_series(each) else each)
+    ]
 
 
 def match_columns(
@@ -134,13 +182,4 @@ def match_columns(
             f"{name} must have the same columns as {source}. Missing: "
             f"{sorted(missing, key=str)[:5]}; unexpected: {sorted(extra, key=str)[:5]}."
         )
-    if len(set(own)) < max(len(own), len(names)):
-        raise ValueError(
-            f"The columns of {name} differ in order from those of {source}, and "
-            "cannot be matched by name because some names repeat."
-        )
-    return table[list(names)]
-
-
-def drop_column(frame: Table, column: Hashable) -> Table:
-    return frame[[name for name in frame.columns if name != column]]
+    return take_columns(table, names)

@@ -1,4 +1,4 @@
-"""Threads for passes over rows, borrowed from BLAS so that its limits bind us too."""
+"""Threads for passes over rows. There are as many as BLAS may use, so its limits apply."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import math
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -14,9 +14,18 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
-_borrowed = threading.RLock()
-# While BLAS is held to one thread: the map that stands in for it, and its own count.
-_loans: list[tuple[Callable, int]] = []
+# The limit on BLAS is process-wide, so only one caller at a time may change it.
+_blas_limit_lock = threading.Lock()
+
+
+class _Pool(threading.local):
+    """The threads that stand in for those of BLAS, known to the caller that made them."""
+
+    map: Callable | None = None
+    size = 0
+
+
+_pool = _Pool()
 
 
 @cache
@@ -31,60 +40,43 @@ def serial_blas() -> Iterator[Callable]:
     Nested uses share the threads. It is also for small products before a pass: once
     woken, BLAS threads spin for a while on the cores that the pass needs.
     """
-    # The limit is process-wide, so a second, concurrent caller must leave it alone.
-    if not _borrowed.acquire(blocking=False):
-        yield map
+    if not _blas_limit_lock.acquire(blocking=False):
+        yield _pool.map or map
         return
+    executor = None
     try:
-        if _loans:
-            yield _loans[0][0]
-            return
-        n_threads = max((lib["num_threads"] for lib in _blas().info()), default=1)
-        pool = ThreadPoolExecutor(n_threads)
-        _loans.append((pool.map if n_threads > 1 else map, n_threads))
+        _pool.size = max((lib["num_threads"] for lib in _blas().info()), default=1)
+        executor = ThreadPoolExecutor(_pool.size)
+        _pool.map = executor.map if _pool.size > 1 else map
         with _blas().limit(limits=1):
-            try:
-                yield _loans[0][0]
-            finally:
-                _loans.clear()
-                pool.shutdown(cancel_futures=True)
+            yield _pool.map
     finally:
-        _borrowed.release()
+        _pool.map = None
+        _blas_limit_lock.release()
+        if executor is not None:
+            executor.shutdown(cancel_futures=True)
 
 
-@contextmanager
-def threaded_blas() -> Iterator[None]:
-    """Give BLAS its threads back for one large call inside ``serial_blas``."""
-    with ExitStack() as stack:
-        if _borrowed.acquire(blocking=False):
-            stack.callback(_borrowed.release)
-            if _loans:
-                stack.enter_context(_blas().limit(limits=_loans[0][1]))
-        yield
+def threaded_blas() -> Any:
+    """A context that gives BLAS its threads back for a call inside ``serial_blas``."""
+    return _blas().limit(limits=_pool.size) if _pool.map else nullcontext()
 
 
-@contextmanager
-def parallel_map(n_tasks: int) -> Iterator[Callable]:
-    """Yield a ``map`` that runs on threads if there are several tasks."""
-    if n_tasks < 2:
-        yield map
-    else:
-        with serial_blas() as threaded:
-            yield threaded
+def parallel_map(n_tasks: int) -> Any:
+    """A context that yields a ``map``, which runs on threads if there are several tasks."""
+    return serial_blas() if n_tasks > 1 else nullcontext(map)
 
 
 class Scratch(threading.local):
-    """One buffer for each thread.
+    """Named buffers for each thread, which one pass uses again for each block.
 
-    Where freed memory goes back to the system, as on Dask's workers, getting it again
-    costs more than the arithmetic that it is for.
+    Where freed memory goes back to the system, as on a cluster's workers, getting it
+    again costs more than the arithmetic that it is for.
     """
 
-    _buffer: NDArray | None = None
-
-    def array(self, shape: tuple[int, ...], dtype: Any) -> NDArray:
-        """It overwrites the last one that this thread was given."""
-        size = math.prod(shape)
-        if self._buffer is None or len(self._buffer) < size or self._buffer.dtype != dtype:
-            self._buffer = np.empty(size, dtype)
-        return self._buffer[:size].reshape(shape)
+    def array(self, name: str, shape: tuple[int, ...], dtype: Any) -> NDArray:
+        """This overwrites the last array of that name that this thread was given."""
+        n_bytes, buffers = math.prod(shape) * np.dtype(dtype).itemsize, vars(self)
+        if len(buffers.get(name, ())) <= n_bytes:
+            buffers[name] = np.empty(n_bytes + 1, np.uint8)
+        return buffers[name][:n_bytes].view(dtype).reshape(shape)

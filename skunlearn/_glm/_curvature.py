@@ -44,7 +44,7 @@ class InverseHessian:
         self._blocks: list[Floats] = []
 
         def gram(weights: Floats) -> Floats:
-            return design.sum(lambda part: part.gram(weights[part.rows]))
+            return design.sum(lambda block: block.gram(weights[block.rows]))
 
         def own_block(k: int) -> Floats:
             return gram(own[:, k]) + np.diag(objective.penalties[:, k])
@@ -73,7 +73,7 @@ class InverseHessian:
                 )
         else:
             squares = design.sum(
-                lambda p: p.mapped(np.square).transposed_times(own[p.rows])
+                lambda block: block.mapped(np.square).transposed_times(own[block.rows])
             )
             self._diagonal = 1 / np.maximum(squares + objective.penalties, 1e-300)
         #: Whether it is the inverse, and not an approximation to it.
@@ -101,7 +101,7 @@ class InverseHessian:
     def diagonal(self) -> Floats:
         if self._diagonal is not None:
             return self._diagonal
-        return np.column_stack([np.diag(block) for block in self._blocks])
+        return np.column_stack([block.diagonal() for block in self._blocks])
 
     def norm(self) -> float:
         """An upper bound on the largest eigenvalue, if ``is_exact``."""
@@ -111,9 +111,9 @@ class InverseHessian:
     def leverages(self, design: Design) -> Floats:
         """``row @ block @ row`` for each row of ``design`` and each output's block."""
         if (diagonal := self._diagonal) is not None:
-            return design.map(lambda part: part.mapped(np.square).times(diagonal))
+            return design.map(lambda block: block.mapped(np.square).times(diagonal))
         return design.map(
-            lambda part: np.column_stack(list(map(part.quadratic, self._blocks)))
+            lambda block: np.column_stack(list(map(block.quadratic, self._blocks)))
         )
 
 

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from .._typing import Floats, Positions
-from ._design import Design, Part
+from ._design import Design, DesignBlock
 from ._losses import POISSON, Loss
 
 
@@ -50,9 +50,9 @@ class Objective:
         """The gradient, and the rows' outputs z."""
         outputs = np.empty_like(self.targets)
 
-        def job(part: Part) -> Floats:
-            outputs[part.rows] = part.times(parameters)
-            return part.transposed_times(self.residuals(outputs[part.rows], part.rows))
+        def job(block: DesignBlock) -> Floats:
+            outputs[block.rows] = block.times(parameters)
+            return block.transposed_times(self.residuals(outputs[block.rows], block.rows))
 
         return self.design.sum(job) + self.penalties * parameters, outputs
 
@@ -70,13 +70,13 @@ class Objective:
         chances = self.loss.curvature(outputs) if self.loss.coupled else None
 
         def multiply(direction: Floats) -> Floats:
-            def job(part: Part) -> Floats:
-                change = part.times(direction)
+            def job(block: DesignBlock) -> Floats:
+                change = block.times(direction)
                 if chances is not None:
-                    change -= np.einsum("ik,ik->i", chances[part.rows], change)[
+                    change -= np.einsum("ik,ik->i", chances[block.rows], change)[
                         :, np.newaxis
                     ]
-                return part.transposed_times(curvatures[part.rows] * change)
+                return block.transposed_times(curvatures[block.rows] * change)
 
             return self.design.sum(job) + self.penalties * direction
 

@@ -17,10 +17,8 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.flagged import FlaggedTable, ForgetRule, flag_rows
-from .._data.matrices import check_not_empty
-from .._data.tables import take_per_row, take_rows
+from .._data.tables import as_filled_table, take_per_row, take_rows
 from .._meta import is_active, without_learning
-from .._selection.selection import separate_ids
 from .._selection.unlearner import DistributionalUnlearner
 from .._typing import Estimator, Mask, Table
 from ..certificates import SelectionCertificate
@@ -179,7 +177,7 @@ class UnlearningPipeline(BaseEstimator):
         """A copy of the unlearner, and the checked arguments of ``fit``."""
         unlearner = clone(self.steps[find_unlearner(self.steps)][1])
         pipeline = stock_pipeline(self.steps)
-        X = check_not_empty(X, "X")
+        X = as_filled_table(X, "X")
         task = (
             "classification"
             if is_classifier(pipeline)
@@ -189,8 +187,8 @@ class UnlearningPipeline(BaseEstimator):
         )
         if task is not None and y is None:
             raise ValueError("The model requires y to be passed, but the target y is None.")
-        flagged, ids = flag_rows(X, forget_mask, self.forget), separate_ids(X, None)[1]
-        table = FlaggedTable(X, X, y, flagged, populations, "populations", ids, task)
+        mask = flag_rows(X, forget_mask, self.forget)
+        table = FlaggedTable(X, y, mask, populations, groups_name="populations", task=task)
         return unlearner, table, address_weights(pipeline, params)
 
     def _fit_kept(

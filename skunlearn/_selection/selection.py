@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
-from .._data.dask.partitions import Partitioned
-from .._data.identity import RowOrder
-from .._data.matrices import check_aligned
-from .._data.tables import as_table, column_names, drop_column, is_pandas, take_rows
+from .._checks import check_option
+from .._data.dask.collection import is_dask
+from .._data.dask.filtering import filter_lazily
+from .._data.identity import Reader, RowIdentity, survey_index
+from .._data.tables import as_table, column_names, take_rows
 from .._typing import Mask, Positions, Table
 from ..certificates import SelectionCertificate
 
@@ -36,7 +36,7 @@ class Selection:
     keep_mask: Mask
     removed_ids: NDArray
     certificate: SelectionCertificate
-    _row_order: RowOrder = field(repr=False)
+    _identity: RowIdentity
 
     def __post_init__(self) -> None:
         self.keep_mask.flags.writeable = self.removed_ids.flags.writeable = False
@@ -56,58 +56,42 @@ class Selection:
         """The ascending positions in the table of the rows to delete."""
         return np.flatnonzero(~self.keep_mask)
 
-    def apply(self, table: Table) -> Table:
+    def apply(self, table: Table, *, by: str = "auto") -> Table:
         """The rows of ``table`` that stay, in its own container and order.
 
         Parameters
         ----------
         table : list, array, sparse matrix, series, frame or Dask collection
-            The table that was selected from, or another with the same rows in the
-            same order, such as its labels. Another length, another pandas index or
-            the same values in another order are refused. A Dask collection gives a lazy
-            one, and is checked by its length and index alone.
+            The table that was selected from, or another with the same rows. A Dask
+            collection gives a lazy one.
+        by : {"auto", "position"}, default="auto"
+            "auto" finds the rows by id, in any order, if the selection has ``ids`` and
+            the table has their column. Otherwise the table must show that it is in the
+            same order, by a unique index or by its features. A single column, such as
+            the labels, is taken unless something speaks against it. With "position"
+            you vouch for the order, and only the length is checked.
+
+        Returns
+        -------
+        kept : the same type as ``table``
         """
         table = as_table(table, "table", lazy=True)
-        self._row_order.check(table, "table")
-        if isinstance(table, Partitioned):
-            return table.filter(self.keep_mask)
-        return take_rows(table, np.flatnonzero(self.keep_mask))
+        by_position = check_option(by, "by", ["auto", "position"]) == "position"
 
+        def choose(read: Reader) -> Mask:
+            if not by_position:
+                return self._keep_mask_for(table, "table", read)
+            self._identity.check_length(read(survey_index).n_rows, "table")
+            return self.keep_mask
 
-def separate_ids(X: Table, ids: Table) -> tuple[Table, Table | None]:
-    """The features of ``X`` and its rows' ids; None stands for their positions."""
-    if ids is None:
-        return X, X.index if is_pandas(X) or isinstance(X, Partitioned) else None
-    names = column_names(X) or []
-    if isinstance(ids, str):
-        if ids not in names:
-            raise ValueError(f"ids={ids!r} is not the name of a column of X.")
-        return drop_column(X, ids), X[ids]
-    checked = check_aligned(ids, "ids", X, "X")
-    if len(getattr(checked, "shape", [0])) != 1:
-        raise ValueError(f"ids must be one-dimensional; got shape {checked.shape}.")
-    name = getattr(ids, "name", None)
-    if name in names and (isinstance(X, Partitioned) or np.array_equal(X[name], checked)):
-        X = drop_column(X, name)
-    return X, pd.Index(checked) if isinstance(checked, list) else checked
+        if is_dask(table):
+            columns = self._identity.columns_to_read(column_names(table))
+            return filter_lazily(table, [] if by_position else columns, choose)
+        return take_rows(table, np.flatnonzero(choose(lambda survey: survey(table))))
 
-
-def pick_ids(ids: Table | None, positions: Positions) -> NDArray:
-    if ids is None:
-        return positions
-    if isinstance(ids, Partitioned):
-        return ids.values(positions)
-    return np.array(
-        ids[positions] if isinstance(ids, pd.Index) else take_rows(ids, positions)
-    )
-
-
-def shared_ids(ids: Table | None, selection: Selection) -> NDArray:
-    """The removed ids that also belong to a row that stays, as far as is known here."""
-    removed = pd.Index(selection.removed_ids, tupleize_cols=False)
-    if isinstance(ids, Partitioned):
-        # Only the removed ids were fetched. An index that restarts repeats among them.
-        return removed[removed.duplicated()].unique().to_numpy()
-    if ids is None or (index := pd.Index(ids)).is_unique:
-        return np.empty(0)
-    return removed.intersection(index[selection.keep_mask]).to_numpy()
+    def _keep_mask_for(
+        self, table: Table, name: str, read: Reader, labels: Table = None
+    ) -> Mask:
+        """The rows that stay in a table that may list them in another order."""
+        ids = self._identity.locate(table, name, read, labels)
+        return self.keep_mask if ids is None else ~ids.isin(self.removed_ids)

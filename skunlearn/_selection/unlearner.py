@@ -13,13 +13,11 @@ from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
 from .._checks import check_option, check_probability, count_budget, is_number
-from .._data.dask.partitions import is_dask
+from .._data.aligned import name_rows
 from .._data.flagged import FlaggedTable
-from .._data.identity import RowOrder
-from .._data.matrices import check_mask, check_not_empty
 from .._data.ranking import Ranking
 from .._data.samples import Samples, samples_from_pair, samples_from_table
-from .._data.tables import as_table, match_columns
+from .._data.tables import as_filled_table, match_columns
 from .._meta import seeded_copy, without_learning
 from .._typing import Estimator, Positions, Table
 from ..certificates import FamilyMisfitWarning
@@ -31,7 +29,7 @@ from ..strategies._metrics import METRICS
 from ..strategies._problem import Problem
 from ..strategies._registry import resolve
 from .path import Path
-from .selection import Selection, pick_ids, separate_ids, shared_ids
+from .selection import Selection
 from .target import Target, smallest_certified_budget
 
 
@@ -181,7 +179,7 @@ class DistributionalUnlearner(BaseEstimator):
         """
         check_is_fitted(self)
         if forget is not None:
-            forget = check_not_empty(forget, "forget", lazy=self.embedder is None)
+            forget = as_filled_table(forget, "forget", lazy=self.embedder is None)
             forget = match_columns(forget, "forget", self._columns, "the fitted rows")
             if not self._fingerprint.matches(forget, "forget"):
                 raise ValueError(
@@ -214,28 +212,23 @@ class DistributionalUnlearner(BaseEstimator):
         y : array-like or None, default=None
             The rows' labels, for the "influence" strategy and a supervised embedder.
         forget_mask : array-like of bool, shape (n_rows,)
-            True for the rows of the domain to forget. A pandas Series must have the
-            index of ``X``.
+            True, or 1, for the rows of the domain to forget. A pandas Series must have
+            the index of ``X``.
         groups : array-like of shape (n_rows,) or None, default=None
             Each row's population, within the forget rows and within the others.
         ids : array-like of shape (n_rows,), str or None, default=None
             What to call the rows: their ids, or the name of the column that holds
-            them, which is then no feature. The default is the pandas index.
+            them, which is then no feature. The default is the pandas index. With a
+            name, or a named Series, :meth:`Selection.apply` finds rows in any order.
 
         Returns
         -------
         selection : Selection
         """
-        lazy = self.embedder is None
-        if lazy and is_dask(X) and is_dask(forget_mask):
-            # First, so that the pass that fetches the mask also counts the rows.
-            forget_mask = as_table(forget_mask, "forget_mask", lazy=True)
-        X = check_not_empty(X, "X", lazy=lazy, beside=forget_mask)
-        flagged = check_mask(forget_mask, "forget_mask", X)
-        features, ids = separate_ids(X, ids)
-        table = FlaggedTable(X, features, y, flagged, groups, "groups", ids)
+        X = as_filled_table(X, "X", lazy=self.embedder is None)
+        table = FlaggedTable(X, y, forget_mask, groups, ids)
         selection = self._select(table, self.embedder, {})
-        if len(shared := shared_ids(ids, selection)):
+        if len(shared := table.shared_ids(selection.keep_mask)):
             warnings.warn(
                 f"{len(shared)} of the removed ids, such as {shared[0]!r}, also belong "
                 "to other rows, so deleting by id would delete too much. Pass "
@@ -307,14 +300,13 @@ class DistributionalUnlearner(BaseEstimator):
         """``select`` on checked input; a pipeline brings its own embedder."""
         seed = self._check_params()
         samples = samples_from_table(table, _seeded(embedder, seed), embedder_params)
-        row_order = RowOrder.of(table.X)
         positions = table.forget_positions
         removed_ids = self._fit(
-            samples, seed, lambda at: pick_ids(table.ids, positions[at])
+            samples, seed, lambda at: name_rows(table.row_names, positions[at])
         )
         keep_mask = np.ones(len(table.flagged), dtype=bool)
         keep_mask[positions[self.removed_forget_indices_]] = False
-        return Selection(keep_mask, removed_ids, self.certify_, row_order)
+        return Selection(keep_mask, removed_ids, self.certify_, table.identity(keep_mask))
 
     def _rank_table(
         self, table: FlaggedTable, embedder: Estimator, embedder_params: dict[str, Any]
@@ -326,9 +318,9 @@ class DistributionalUnlearner(BaseEstimator):
 
     def _rank(self, samples: Samples, seed: int) -> Ranking:
         problem = Problem(samples, self.metric, seed, self.verbose)
-        return Ranking(resolve(self.strategy)._scores(problem))
+        return Ranking(resolve(self.strategy)._checked_scores(problem))
 
-    def _fit(self, samples: Samples, seed: int, name_rows: Any = np.asarray) -> Any:
+    def _fit(self, samples: Samples, seed: int, ids_at: Any = np.asarray) -> Any:
         """Set every fitted attribute, or none; return the ids of the removed rows."""
         target = self.n_r if isinstance(self.n_r, Target) else None
         n_removed = 0 if target else count_budget(self.n_r, samples.n_forget)
@@ -341,7 +333,7 @@ class DistributionalUnlearner(BaseEstimator):
             n_removed = smallest_certified_budget(target, evidence, ranking)
 
         positions = np.flatnonzero(ranking.first(n_removed))
-        removed_ids = name_rows(positions)
+        removed_ids = ids_at(positions)
         certificate = issue(
             evidence,
             samples,

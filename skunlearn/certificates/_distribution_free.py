@@ -10,7 +10,8 @@ from __future__ import annotations
 import numpy as np
 
 from .._data.dask.rows import gather
-from .._data.rows import Block, Rows, stack
+from .._data.passes import Block
+from .._data.rows import Rows, stack
 from .._data.samples import Samples, Split
 from .._typing import Estimator, Floats, Matrix, Positions
 from ..tradeoff import Polygon

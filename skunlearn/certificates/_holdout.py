@@ -32,12 +32,11 @@ def draw_by_population(
 ) -> tuple[list[Positions], list[Positions]]:
     """Both parts of each population, as positions in the sample."""
     training, measured = [], []
-    caps = (
-        np.broadcast_to(np.ceil(cap), len(grouping.sizes))
-        for cap in (max_training, max_measured)
-    )
-    for population, counts in enumerate(zip(grouping.sizes, *caps, strict=True)):
-        first, second = draw_parts(*map(int, counts), rng)  # type: ignore[call-arg, arg-type]
+    limits = np.broadcast_arrays(grouping.sizes, max_training, max_measured)
+    for population, (size, n_fit, n_test) in enumerate(
+        np.ceil(limits).T.astype(int).tolist()
+    ):
+        first, second = draw_parts(size, n_fit, n_test, rng)
         training.append(grouping.locate(population, first))
         measured.append(grouping.locate(population, second))
     return training, measured

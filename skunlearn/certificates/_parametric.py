@@ -8,8 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from .._data.groups import Grouping
+from .._data.passes import Block
 from .._data.ranking import Ranking
-from .._data.rows import Block, Rows
+from .._data.rows import Rows
 from .._data.samples import Samples, Split
 from .._typing import Floats, Positions
 from ..families import Family
@@ -80,8 +81,10 @@ class ParametricEvidence(Evidence):
         centre = self._centres(state)
         return Levels(
             n_removed,
-            tuple(self.estimate.removal(centre, each) for each in self._forgotten),
-            tuple(self.estimate.preservation(centre, each) for each in self._retained),
+            tuple(self.estimate.removal(centre, each) for each in self._forgotten.tolist()),
+            tuple(
+                self.estimate.preservation(centre, each) for each in self._retained.tolist()
+            ),
         )
 
     def _locate_retain(

@@ -15,7 +15,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.base import clone
 
 from .._data.centred import column_moments
-from .._data.rows import Block
+from .._data.passes import Block
 from .._data.threads import serial_blas
 from .._meta import classifier_scores
 from .._typing import Estimator, Floats, Matrix

@@ -121,7 +121,7 @@ class _Balls:
         closed form, so a positive one is a proof, however roughly c was found.
         """
         powers = np.square(self._centres).sum(axis=1) - self._radii**2
-        c = np.eye(1, len(powers))[0]
+        c: Floats = np.eye(1, len(powers))[0]
         for _ in range(_MAX_ROUNDS):
             m = c @ self._centres
             least = c @ powers - m @ m

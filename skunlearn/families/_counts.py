@@ -59,7 +59,7 @@ class CountFamily(Family):
             np.array([[counts.mean()] for counts in columns]),
             (f"Each set has a law of the family {self!r}.",),
             count_misfits(observed, columns, self._law),
-            np.array([self._interval(c.sum(), len(c), failure) for c in columns]),
+            np.array([self._interval(float(c.sum()), len(c), failure) for c in columns]),
             self,
         )
 

@@ -58,11 +58,11 @@ class LineShifts(Family):
     def _estimate(self, observed: Observed, delta: float) -> ShiftEstimate:
         noise, columns = self._noise, single_columns(self, observed)
         origin = columns[-1][:1]
-        locate = np.median if self._statistic == "median" else np.mean
+        locate: Any = np.median if self._statistic == "median" else np.mean
         sizes = np.array([len(values) for values in columns])
         return ShiftEstimate(
             origin,
-            np.array([[locate(values - origin)] for values in columns]),
+            np.vstack([locate(values - origin) for values in columns]),
             (f"Each set is a shift of the known noise {noise}, centred at zero.",),
             noise_misfits(observed, columns, noise),
             line_radius(sizes, noise, self._statistic, delta / len(sizes), tight=True),

@@ -57,7 +57,7 @@ def count_misfits(
 ) -> tuple[str, ...]:
     def signs(population: int, chosen: Positions) -> Iterable[str]:
         counts = columns[population][chosen]
-        law = law_with_mean(counts.mean())
+        law = law_with_mean(float(counts.mean()))
         if not law.var():
             return []
         return _line_signs(counts, law.cdf, law.var(), max(law.stats("k"), 0))
@@ -123,6 +123,6 @@ def _gaussian_signs(
             yield f"are skewed ({skew:.2g}) along the line between the two means"
 
 
-def _far_from_one(ratio: float, factor: float, standard_error: float) -> bool:
+def _far_from_one(ratio: Any, factor: float, standard_error: float) -> bool:
     limit = math.log(factor) + _STANDARD_ERRORS * standard_error
     return ratio <= 0 or abs(math.log(ratio)) > limit

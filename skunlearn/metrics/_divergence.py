@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.linear_model import PoissonRegressor
 
-from .._data.matrices import check_per_row
+from .._data.aligned import check_per_row
 from .._data.tables import as_table
 from .._meta import unwrap
 from .._typing import Estimator, Floats, Table

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.metrics import check_scoring, get_scorer
 from sklearn.utils.metadata_routing import UNUSED
 
+from .._data.aligned import check_mask
 from .._data.flagged import flag_rows
 from .._data.tables import as_table, take_rows
 from .._meta import routing_enabled, transform_by, unwrap
@@ -100,7 +101,7 @@ class UnlearningScorer(BaseEstimator):
         forget_mask: Table,
     ) -> Mask:
         if forget_mask is not None:
-            return flag_rows(X, forget_mask, None)
+            return check_mask(forget_mask, "forget_mask", X)
         if self.forget_label is not None:
             labels = np.atleast_1d(np.asarray(self.forget_label, dtype=object))
             classes = getattr(model, "classes_", None)

@@ -20,7 +20,7 @@ from scipy import sparse
 
 from .._data.moments import MAX_COVARIANCE_FEATURES
 from .._glm import InverseHessian, Iterate, Objective
-from .._glm._design import Part
+from .._glm._design import DesignBlock
 from .._typing import Floats
 
 _EPS = np.finfo(np.float64).eps
@@ -67,13 +67,9 @@ def summation_error(objective: Objective, iterate: Iterate) -> float:
     )
 
 
-def quick_bound(
-    objective: Objective, iterate: Iterate, known_mu: float = 0.0
-) -> ErrorBound:
-    """From norms alone. It costs a pass, unless the least eigenvalue has a good bound."""
-    design, mu = objective.design, known_mu
-    if mu < np.min(objective.penalty):
-        mu = max(mu, _least_curvature(objective, iterate.outputs))
+def quick_bound(objective: Objective, iterate: Iterate) -> ErrorBound:
+    """The bound from norms alone. With an intercept it costs a pass."""
+    design, mu = objective.design, _least_curvature(objective, iterate.outputs)
     scale = 1 / math.sqrt(mu) if mu > 0 else math.inf
     magnitudes = design.row_norms * np.linalg.norm(iterate.parameters)
     drift = _output_error(objective, iterate, magnitudes, design.n_parameters)
@@ -87,12 +83,14 @@ class CarefulObjective(Objective):
     """With a gradient that is summed almost exactly, at several times the cost."""
 
     def gradient(self, parameters: Floats) -> tuple[Floats, Floats]:
-        outputs = self.design.map(lambda part: part.times(parameters))
+        outputs = self.design.map(lambda block: block.times(parameters))
         with np.errstate(over="ignore", invalid="ignore"):
             residuals = self.residuals(outputs)
             # On this grid, sums of the terms' leading parts are exact in any order.
             grid = np.ldexp(4.0, np.frexp(_term_magnitudes(self, residuals))[1])
-            leading, rest = self.design.sum(lambda part: _split_sums(part, residuals, grid))
+            leading, rest = self.design.sum(
+                lambda block: _split_sums(block, residuals, grid)
+            )
             return (leading + self.penalties * parameters) + rest, outputs
 
 
@@ -129,9 +127,11 @@ def careful_bound(
     rounding += (
         _EPS * (residuals.shape[1] + 3) * np.sum(residuals * reaches, where=residuals > 0)
     )
-    magnitudes = np.linalg.norm(design.map(lambda p: p.mapped(np.abs).times(size)), axis=1)
+    magnitudes = np.linalg.norm(
+        design.map(lambda block: block.mapped(np.abs).times(size)), axis=1
+    )
     n_terms = design.map(
-        lambda p: p.mapped(lambda v: np.abs(np.sign(v))).times(np.ones(len(size)))
+        lambda block: block.mapped(lambda v: np.abs(np.sign(v))).times(np.ones(len(size)))
     )
     rounding += _output_error(objective, iterate, magnitudes, n_terms)
     return _bound(objective, iterate, gradient_part, rounding, mu)
@@ -155,12 +155,8 @@ def _bound(
     longest = objective.design.row_norms[objective.weights > 0].max()
     off_centre = iterate.parameters - objective.centre(iterate.parameters)
     offset = np.linalg.norm(off_centre) + 4 * _EPS * np.linalg.norm(iterate.parameters)
-    return ErrorBound(
-        *map(
-            float,
-            (gradient_part, rounding, mu, objective.loss.concordance * longest, offset),
-        )
-    )
+    kappa = float(objective.loss.concordance * longest)
+    return ErrorBound(float(gradient_part), float(rounding), mu, kappa, float(offset))
 
 
 def _least_curvature(objective: Objective, outputs: Floats) -> float:
@@ -169,12 +165,12 @@ def _least_curvature(objective: Objective, outputs: Floats) -> float:
     if not objective.design.intercept:
         return penalty
     weights = objective.curvatures(outputs).min(axis=1, keepdims=True)
-    sums = objective.design.sum(lambda part: part.transposed_times(weights[part.rows]))[
+    sums = objective.design.sum(lambda block: block.transposed_times(weights[block.rows]))[
         :, 0
     ]
     if not 0 < (total := sums[-1]) < math.inf:
         return 0.0
-    return penalty / (penalty / total + np.square(sums / total).sum())
+    return float(penalty / (penalty / total + np.square(sums / total).sum()))
 
 
 def _output_error(
@@ -192,14 +188,16 @@ def _penalty_error(objective: Objective, iterate: Iterate) -> Floats:
 
 def _term_magnitudes(objective: Objective, residuals: Floats) -> Floats:
     sizes = np.abs(residuals)
-    return objective.design.sum(lambda p: p.mapped(np.abs).transposed_times(sizes[p.rows]))
+    return objective.design.sum(
+        lambda block: block.mapped(np.abs).transposed_times(sizes[block.rows])
+    )
 
 
-def _split_sums(part: Part, residuals: Floats, grid: Floats) -> Floats:
+def _split_sums(block: DesignBlock, residuals: Floats, grid: Floats) -> Floats:
     """The gradient's terms, summed in two: their parts on the grid, and the rest."""
-    sums, width = np.zeros((2, *grid.shape)), part.values.shape[1]
-    for k, residual in enumerate(residuals[part.rows].T):
-        terms = part.scaled(residual)
+    sums, width = np.zeros((2, *grid.shape)), block.values.shape[1]
+    for k, residual in enumerate(residuals[block.rows].T):
+        terms = block.scaled(residual)
         if sparse.issparse(terms):
             pieces = _split(terms.data, grid[terms.indices, k])
             sums[:, :width, k] = [

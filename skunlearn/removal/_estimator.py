@@ -14,12 +14,12 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.validation import check_is_fitted
 
 from .._checks import check_count, check_option, check_positive
-from .._data.matrices import check_mask
-from .._data.tables import as_table
+from .._data.aligned import check_mask, name_rows
+from .._data.tables import as_table, index_of
 from .._data.threads import serial_blas
 from .._glm import Iterate
 from .._meta import delegate, forward, without_learning
-from .._selection.selection import Selection, pick_ids, separate_ids
+from .._selection.selection import Selection
 from .._typing import Estimator, Floats, Mask, Table
 from .._version import __version__
 from ..certificates._record import digest_ids
@@ -171,7 +171,9 @@ class CertifiedUnlearner(MetaEstimatorMixin, BaseEstimator):
             The rows that the model rests on now, in the same order: those of ``fit``,
             less the ones removed since. Any other table is refused.
         remove : Selection or array-like of bool, shape (n_rows,)
-            The rows to remove: True removes.
+            The rows to remove: True removes. ``X`` must show that it lines up with a
+            selection, as for :meth:`Selection.apply`. To vouch for its order, pass
+            ``~selection.keep_mask``.
         sample_weight : array-like or None, default=None
             The weights of those rows, if the model was trained with any.
 
@@ -184,11 +186,9 @@ class CertifiedUnlearner(MetaEstimatorMixin, BaseEstimator):
         earlier: RemovalCertificate | None = getattr(self, "certify_", None)
         epsilon = float(self.epsilon)
         total_epsilon = accumulate(earlier, self.noise, epsilon)
-        table = TrainingTable(
-            self.estimator_, X, y, sample_weight, self._columns, self._cache.keys
-        )
-        keep, removed_ids = _rows_to_keep(remove, table.X)
-        table.check_targets(self._signature)
+        table = TrainingTable(self.estimator_, X, y, sample_weight, self._columns)
+        keep, removed_ids = _rows_to_keep(remove, table)
+        table.check(self._signature, "y", "sample_weight")
         refit = table.refit(keep, self._cache.row_norms, whole=self.n_steps is not None)
 
         model = linear_part(self.estimator_)
@@ -277,8 +277,8 @@ class CertifiedUnlearner(MetaEstimatorMixin, BaseEstimator):
         with serial_blas():
             start, steering = head_start(objective, start, refit.removed_weights, cache)
             first = Iterate.at(objective, start)
-            # Only now, as that pass also took the rows' keys.
-            table.check_features(self._signature)
+            # That pass also took the keys of X, which would otherwise need their own.
+            table.check(self._signature, "X")
             if self.n_steps is None:
                 return converge(objective, first, steering, radius)
             return exact_newton(objective, first, self.n_steps)
@@ -308,10 +308,11 @@ class CertifiedUnlearner(MetaEstimatorMixin, BaseEstimator):
         return self
 
 
-def _rows_to_keep(remove: Selection | Table, X: Table) -> tuple[Mask, Any]:
+def _rows_to_keep(remove: Selection | Table, table: TrainingTable) -> tuple[Mask, Any]:
     """The mask of the rows that stay, and the ids of the others."""
+    X = table.X
     if isinstance(remove, Selection):
-        remove._row_order.check(X, "X")
-        return remove.keep_mask, remove.removed_ids
+        keep = remove._keep_mask_for(X, "X", lambda survey: survey(X), table.y)
+        return keep, remove.removed_ids
     removed = check_mask(remove, "remove", X)
-    return ~removed, pick_ids(separate_ids(X, None)[1], np.flatnonzero(removed))
+    return ~removed, name_rows(index_of(X), np.flatnonzero(removed))

@@ -9,7 +9,7 @@ import numpy as np
 from .._glm import Objective
 from .._typing import Floats, Mask
 from ._preconditioner import Preconditioner
-from ._training import RowKeys, TrainingTable
+from ._training import TrainingTable
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,6 @@ class Cache:
 
     preconditioner: Preconditioner | None = None
     row_norms: Floats | None = None
-    keys: RowKeys | None = None
     #: What training left of the gradient. After a release it would give the noise away.
     gradient: Floats | float = 0.0
 
@@ -32,7 +31,6 @@ class Cache:
         return cls(
             preconditioner and preconditioner.for_survivors(keep),
             table.design.row_norms[keep],
-            table.keys.of(keep),
         )
 
 
@@ -55,5 +53,5 @@ def head_start(
     else:
         stored = replace(stored, lost=removed.hessian_product(outputs), curvatures=None)
     step = stored(pull - cache.gradient)
-    change = np.abs(removed.design.map(lambda part: part.times(step))).max()
+    change = np.abs(removed.design.map(lambda block: block.times(step))).max()
     return start + step if objective.loss.concordance * change < 1 else start, stored

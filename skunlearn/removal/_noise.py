@@ -42,6 +42,6 @@ def default_radius(
     if objective.loss is SQUARED:
         targets = objective.targets[remaining]
         # In the targets' units. Far off centre, float64 resolves no finer than this.
-        shift *= max(targets.std(axis=0).max(), 1e-4 * np.abs(targets).max()) or 1.0
+        shift *= float(max(targets.std(axis=0).max(), 1e-4 * np.abs(targets).max())) or 1.0
     per_coordinate = 1 if kind == "gaussian" else math.sqrt(n_parameters + 1)
     return shift * min(epsilon, 1) / (length * per_coordinate)

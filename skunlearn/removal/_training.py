@@ -4,60 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._checks import check_range
-from .._data.identity import (
-    block_keys,
-    column_units,
-    digest_keys,
-    quick_block_keys,
-    row_keys,
-)
-from .._data.matrices import as_matrix, check_not_empty, check_per_row
+from .._data.aligned import check_per_row
+from .._data.hashing import Digest, Keys, block_keys, row_keys
+from .._data.matrices import as_array, as_matrix
 from .._data.rows import Rows
-from .._data.tables import column_names, count_rows, match_columns, take_rows
+from .._data.tables import (
+    as_filled_table,
+    column_names,
+    count_rows,
+    match_columns,
+    take_rows,
+)
+from .._data.threads import Scratch
 from .._glm import Design, Objective
 from .._typing import Estimator, Floats, Mask, Table
 from ._models import build_objective, features_for, linear_part
 
+#: A sealed digest of each argument, which together recognise one table in one order.
+Signature: TypeAlias = dict[str, Digest]
 
-@dataclass(frozen=True)
-class Signature:
-    """Digests that recognise one table with its labels and weights, in one order."""
-
-    n_rows: int
-    X: str
-    y: str
-    sample_weight: str
-
-    def check(self, **found: int | str) -> None:
-        """Raise unless these of its fields have these values."""
-        for name in (name for name, value in found.items() if value != vars(self)[name]):
-            cause = f"{name} differs in its values or their order"
-            if name == "n_rows":
-                cause = f"it rests on {self.n_rows:,} rows, and X has {found[name]:,}"
-            raise ValueError(
-                f"These are not the rows that the model rests on now: {cause}. Pass the "
-                "X, y and sample_weight of fit, less the rows of each earlier unlearn."
-            )
-
-
-@dataclass(frozen=True)
-class RowKeys:
-    """For each row, the key that signatures rest on, and one that is quicker to check."""
-
-    lasting: NDArray[np.uint64]
-    quick: NDArray[np.uint64] | None = None
-    #: The columns' units that ``quick`` was taken in.
-    units: Floats | None = None
-
-    def of(self, keep: Mask) -> RowKeys:
-        quick = None if self.quick is None else self.quick[keep]
-        return RowKeys(self.lasting[keep], quick, self.units)
+_ARGUMENTS = ("X", "y", "sample_weight")
 
 
 @dataclass(frozen=True)
@@ -82,55 +54,49 @@ class TrainingTable:
         y: Table,
         sample_weight: Table,
         columns: list[Hashable] | None,
-        known: RowKeys | None = None,
     ) -> None:
         self._estimator, self._model = estimator, linear_part(estimator)
-        self.X = match_columns(check_not_empty(X, "X"), "X", columns, "the fitted rows")
+        self.X = match_columns(as_filled_table(X, "X"), "X", columns, "the fitted rows")
         self.columns = columns or column_names(self.X)
         if y is None:
             raise ValueError("The model requires y to be passed, but the target y is None.")
-        self.y: NDArray = np.asarray(check_per_row(y, "y", self.X, "X"))
+        self.y: NDArray = as_array(check_per_row(y, "y", self.X, "X"))
         self.weights: Floats = np.ones(count_rows(self.X))
         if sample_weight is not None:
-            weights = np.asarray(check_per_row(sample_weight, "sample_weight", self.X, "X"))
+            weights = as_array(check_per_row(sample_weight, "sample_weight", self.X, "X"))
             self.weights = check_range(weights + 0.0, "sample_weight", 0)
-        #: Only if the model takes X as it is, and so alike in any container.
-        self.design: Design | None = None
-        if self._model is estimator:
-            self.design = self._design_of(self.X)
-        self._known, self._quick_keys = known, None
-        self._units = None if known is None else known.units
-        if self.design is not None and not self.design.rows.is_sparse:
-            if self._units is None:
-                self._units = column_units(self.design.parts[0].values)
-            quick = quick_block_keys(self._units)
-            self._quick_keys = self.design.defer(lambda part: quick(part.values))
-        self._other_keys = row_keys(self.y), row_keys(self.weights)
-
-    @cached_property
-    def keys(self) -> RowKeys:
-        """Of X. After a pass over ``design``, known rows need no pass of their own."""
-        if self.design is None:
-            return RowKeys(row_keys(self.X))
-        quick, known = self._quick_keys and self._quick_keys(), self._known
-        if known and known.quick is not None and np.all(known.quick == quick):
-            return known
-        keys = block_keys(self.design.rows.n_features)
-        return RowKeys(self.design.map(lambda part: keys(part.values)), quick, self._units)
-
-    def check_targets(self, expected: Signature) -> None:
-        """Raise unless the labels, the weights and their number are those expected."""
-        y, weights = map(digest_keys, self._other_keys)
-        expected.check(n_rows=len(self.y), y=y, sample_weight=weights)
-
-    def check_features(self, expected: Signature) -> None:
-        """Likewise for X."""
-        expected.check(X=digest_keys(self.keys.lasting))
+        #: It is None if the model is behind other steps, and so does not see X itself.
+        self.design = self._design_of(self.X) if self._model is estimator else None
+        self._keys = {"y": row_keys(self.y), "sample_weight": row_keys(self.weights)}
+        if self.design is not None:
+            scratch = Scratch()
+            self._design_keys = self.design.defer(
+                lambda block: block_keys(block.values, scratch), np.concatenate
+            )
 
     def signature(self, keep: Mask | slice = slice(None)) -> Signature:
-        """Of the rows ``keep``."""
-        kept = [keys[keep] for keys in (self.keys.lasting, *self._other_keys)]
-        return Signature(len(kept[0]), *map(digest_keys, kept))
+        """What recognises the rows ``keep``."""
+        return {name: Digest.of(self._keys_of(name)[keep]).sealed() for name in _ARGUMENTS}
+
+    def check(self, expected: Signature, *names: str) -> None:
+        """Raise unless these arguments are those that the model rests on."""
+        for name in names:
+            found, n_rows = Digest.of(self._keys_of(name)).sealed(), expected[name].n_rows
+            if found != expected[name]:
+                cause = f"{name} differs in its values or their order"
+                if found.n_rows != n_rows:
+                    cause = f"it rests on {n_rows:,} rows, and X has {found.n_rows:,}"
+                raise ValueError(
+                    f"These are not the rows that the model rests on now: {cause}. Pass "
+                    "the X, y and sample_weight of fit, less the rows removed since."
+                )
+
+    def _keys_of(self, name: str) -> Keys:
+        if name not in self._keys:
+            self._keys[name] = (
+                row_keys(self.X) if self.design is None else self._design_keys.result
+            )
+        return self._keys[name]
 
     def refit(self, keep: Mask, row_norms: Floats | None = None, *, whole: bool) -> Refit:
         """On the rows ``keep``, and with empty columns only if ``whole``.

@@ -164,9 +164,9 @@ class _Search:
         axes = rng.normal(size=(self._n_rows, count // 2))
         for _ in range(8 if axes.size else 0):
             axes -= axes.mean(axis=0)
-            directions = design.sum(lambda part: part.transposed_times(axes[part.rows]))  # noqa: B023
+            directions = design.sum(lambda block: block.transposed_times(axes[block.rows]))  # noqa: B023
             directions = np.linalg.qr(directions)[0]
-            axes = design.map(lambda part: part.times(directions))  # noqa: B023
+            axes = design.map(lambda block: block.times(directions))  # noqa: B023
         ends = [Ranking(sign * axis).top(size) for axis in axes.T for sign in (1, -1)]
         return [np.empty(0, dtype=np.intp), *ends][:count]
 

@@ -50,13 +50,10 @@ class LikelihoodRatio(BuiltIn):
         forget, centre = problem.forget, problem.retain.mean
         if problem.metric == "euclidean":
             gap = forget.mean - centre
-            scores = forget.map(lambda block: block.centred(centre).project(gap))
-        else:
-            distances = METRICS[problem.metric](problem.retain)
-            both = np.array([distances(forget, mean) for mean in (centre, forget.mean)])
-            scores = np.subtract(*(both if problem.metric == "cosine" else np.sqrt(both)))
-        forget.check_finite(scores)
-        return scores
+            return forget.map(lambda block: block.centred(centre).project(gap))
+        distances = METRICS[problem.metric](problem.retain)
+        both = np.array([distances(forget, mean) for mean in (centre, forget.mean)])
+        return np.subtract(*(both if problem.metric == "cosine" else np.sqrt(both)))
 
     def _cross_fit(self, problem: Problem) -> Floats:
         if isinstance(self.classifier, type) or not is_classifier(self.classifier):

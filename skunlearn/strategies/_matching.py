@@ -6,8 +6,8 @@ import numpy as np
 
 from .._checks import check_count
 from .._data.moments import Whitening, mean_offset
+from .._data.passes import Block
 from .._data.ranking import Ranking, batch_sizes, scores_for
-from .._data.rows import Block
 from .._extras import progress
 from .._typing import Floats, Positions
 from ._metrics import retain_whitening

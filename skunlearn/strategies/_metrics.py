@@ -15,7 +15,8 @@ from .._data.moments import (
     ridge_whitening,
     scatter,
 )
-from .._data.rows import Block, Rows
+from .._data.passes import Block
+from .._data.rows import Rows
 from .._typing import Floats
 
 Distances: TypeAlias = Callable[[Rows, Floats], Floats]

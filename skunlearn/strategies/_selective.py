@@ -16,6 +16,4 @@ class Selective(BuiltIn):
 
     def _scores(self, problem: Problem) -> Floats:
         distances = METRICS[problem.metric](problem.retain)
-        scores = distances(problem.forget, problem.retain.mean)
-        problem.forget.check_finite(scores)
-        return scores
+        return distances(problem.forget, problem.retain.mean)

@@ -91,10 +91,10 @@ class StandIn:
             np.append(forget_slopes, -retain_price * retain_slopes)[:, np.newaxis] * axes
         )
         gradient = objective.design.sum(
-            lambda part: part.transposed_times(pulls[part.rows])
+            lambda block: block.transposed_times(pulls[block.rows])
         )
         self._direction = self._solve(objective, inverse, gradient)
-        response = self.forget.map(lambda part: part.times(self._direction))
+        response = self.forget.map(lambda block: block.times(self._direction))
         on_others = (response * axes[:n]).sum(axis=1) - forget_slopes * leverage
         return Assessment(forget_score, retain_score, -influence * on_others)
 
@@ -163,10 +163,9 @@ def _score(objective: Objective, margins: Floats, rows: slice) -> tuple[float, F
     margins = margins[rows]
     if objective.loss is SQUARED:
         # Targets have unit variance overall; a domain may have none of its own.
-        variance = max(objective.targets[rows].var(), 0.01)
-        return float(1 - np.mean(margins**2) / variance), -2 * margins / (
-            variance * len(margins)
-        )
+        variance = max(float(objective.targets[rows].var()), 0.01)
+        slopes = -2 * margins / (variance * len(margins))
+        return float(1 - np.mean(margins**2) / variance), slopes
     right = expit(margins / _SLOPE_TEMPERATURE)
     slopes = right * (1 - right) / (_SLOPE_TEMPERATURE * len(margins))
     return float(expit(margins / _SCORE_TEMPERATURE).mean()), slopes

@@ -45,6 +45,7 @@ class BuiltIn(BaseEstimator, ABC):
     """A strategy that reads the rows in blocks, and knows the unlearner's ``metric``."""
 
     _name: ClassVar[str]
+    _reads_rows: ClassVar[bool] = True
 
     def scores(
         self,
@@ -57,8 +58,14 @@ class BuiltIn(BaseEstimator, ABC):
     ) -> Floats:
         """As in :class:`Strategy`, under the Euclidean metric: for use in your own."""
         samples = samples_from_pair(forget, retain, y_forget, y_retain, None)
-        scores = self._scores(Problem(samples, "euclidean", random_state))
-        samples.fingerprint()  # Also the check for NaN.
+        return self._checked_scores(Problem(samples, "euclidean", random_state))
+
+    def _checked_scores(self, problem: Problem) -> Floats:
+        scores = self._scores(problem)
+        # Scores that were computed from the forget rows show any NaN among them.
+        problem.samples.check_finite(forget=not self._reads_rows)
+        if self._reads_rows:
+            problem.forget.check_finite(scores)
         return scores
 
     def _describe(self) -> str:

@@ -40,9 +40,6 @@ class Atoms:
         with np.errstate(divide="ignore"):
             return np.log(self.q / self.p)
 
-    def swapped(self) -> Atoms:
-        return Atoms(self.q[::-1], self.p[::-1])
-
     def times(self, other: Atoms) -> Atoms:
         """The atoms of the product pair."""
         return Atoms.sort(

@@ -60,10 +60,7 @@ def _trim(atoms: Atoms) -> Atoms:
 def _variance(atoms: Atoms) -> float:
     """Of the log-ratio, under the law where it is the smaller."""
     ratios = atoms.log_ratios
-    return min(
-        np.average((ratios - np.average(ratios, weights=mass)) ** 2, weights=mass)
-        for mass in (atoms.p, atoms.q)
-    )
+    return min(float(np.cov(ratios, aweights=mass, ddof=0)) for mass in (atoms.p, atoms.q))
 
 
 def _heaviest_ratios(atoms: Atoms) -> Floats:

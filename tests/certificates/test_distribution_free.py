@@ -198,11 +198,11 @@ def test_trap_of_ties_in_two_layouts(monkeypatch, layout, witness):
 @pytest.mark.parametrize("guarded", [True, False])
 def test_trap_of_ties_that_round_differently(monkeypatch, guarded):
     """Every forget score is pushed up, and every retain score down, by one bit."""
-    read, sample = _rows.Rows._read, []
+    read, sample = _rows.Rows.read, []
 
-    def noting_the_sample(rows, where):
+    def noting_the_sample(rows, *where):
         sample[:] = [rows.name]
-        return read(rows, where)
+        return read(rows, *where)
 
     def biased_witness(*args):
         witness = _witness.linear_witness(*args)
@@ -214,7 +214,7 @@ def test_trap_of_ties_that_round_differently(monkeypatch, guarded):
 
         return score
 
-    monkeypatch.setattr(_rows.Rows, "_read", noting_the_sample)
+    monkeypatch.setattr(_rows.Rows, "read", noting_the_sample)
     monkeypatch.setattr(_distribution_free, "linear_witness", biased_witness)
     found = false_removals(few_distinct_rows)
     assert (found <= allowed_failures(40, DELTA)) == guarded

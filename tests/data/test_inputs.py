@@ -7,6 +7,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from scipy import sparse
 from sklearn.compose import make_column_transformer
@@ -61,6 +62,10 @@ CONTAINERS = {
     "pandas nullable": lambda rows: frame(rows).astype({"a": "Int64", "b": "boolean"}),
     "pandas sparse": lambda rows: frame(rows).astype(pd.SparseDtype(float, 0)),
     "polars": lambda rows: pl.DataFrame(rows, schema=NAMES).cast({"a": pl.Boolean}),
+    "pyarrow": lambda rows: pa.table(dict(zip(NAMES, rows.T, strict=True))),
+    "pyarrow vectors": lambda rows: pa.chunked_array(
+        [rows[:9].tolist(), rows[9:].tolist()]
+    ),
     "pandas vectors": lambda rows: pd.Series(list(rows)),
     "polars vectors": pl.Series,
     "untidy csr": untidy_csr,
@@ -172,19 +177,22 @@ def test_records_and_missing_values_through_an_embedder(pair):
     assert len(u.transform(pair[0])) == 60
 
 
-@pytest.mark.parametrize("library", [pd, pl])
-def test_columns_are_matched_by_name(flips, library):
+@pytest.mark.parametrize("make_frame", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_columns_are_matched_by_name(flips, make_frame):
+    def columns(frame, names):
+        return make_frame({name: frame[name] for name in names})
+
     forget, retain = (
-        library.DataFrame(dict(zip(NAMES, (rows * np.arange(1, 7)).T, strict=True)))
+        make_frame(dict(zip(NAMES, (rows * np.arange(1, 7)).T, strict=True)))
         for rows in flips
     )
     u = DistributionalUnlearner()
     expected = u.fit(forget, retain).certify_
-    assert u.fit(forget, retain[NAMES[::-1]]).certify_ == expected
-    assert u.transform(forget[NAMES[::-1]]).tolist() == u.transform().tolist()
+    assert u.fit(forget, columns(retain, NAMES[::-1])).certify_ == expected
+    assert u.transform(columns(forget, NAMES[::-1])).tolist() == u.transform().tolist()
     assert u.feature_names_in_.tolist() == NAMES
     with pytest.raises(ValueError, match=r"retain must have the same columns.*\['f'\]"):
-        u.fit(forget, retain[NAMES[:-1]])
+        u.fit(forget, columns(retain, NAMES[:-1]))
     assert not hasattr(u.fit(*flips), "feature_names_in_")
 
 

@@ -12,8 +12,8 @@ from skunlearn import (
     Certificate,
     DistributionalUnlearner,
     FamilyMisfitWarning,
-    _samples,
 )
+from skunlearn._data import samples as _samples
 from skunlearn.families import Gaussian, _gaussian
 
 DELTA = 0.05

@@ -128,7 +128,6 @@ def test_a_token_of_removed_rows_gets_the_noise_of_an_unseen_one(messages, bare,
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 def test_many_blocks_on_threads(rng, monkeypatch, container, radius):
     monkeypatch.setattr("skunlearn._data.rows.BLOCK_BYTES", 1000)
-    monkeypatch.setattr("skunlearn._glm._design._MIN_THREADED_VALUES", 0)
     (X, y), keep = make_data("multinomial", rng, 600, 5), np.arange(600) >= 200
     if radius != "auto":
         unusable = _error_bound.ErrorBound(1, 1, 0, 0, 0)
@@ -330,7 +329,7 @@ def test_separable_data_is_certified_truly_or_refused(rng, C):
 
 @pytest.mark.usefixtures("noiseless")
 @pytest.mark.parametrize("name", ["binary", "multinomial", "ridge targets", "poisson"])
-def test_curvature_from_a_sample_of_many_rows(rng, name):
+def test_many_rows_at_loose_and_tight_radii(rng, name):
     X, y = make_data(name, rng, 6000, 3)
     keep = rng.random(6000) < 0.95
     for radius in (1e-2, 1e-4, "auto"):

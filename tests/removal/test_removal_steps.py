@@ -15,7 +15,6 @@ from skunlearn._data.rows import Rows
 from skunlearn._data.threads import serial_blas, threaded_blas
 from skunlearn._glm import Design, InverseHessian, Objective, encode_classes
 from skunlearn.removal._preconditioner import Preconditioner
-from skunlearn.removal._stopping import _SampledCurvature
 
 
 def labelled(rng, n, d):
@@ -58,17 +57,6 @@ def test_the_bound_on_the_largest_eigenvalue(rng, d, spread):
     inverse = InverseHessian(objective_of(X, y), np.zeros((1000, 1)), 1000, 0.0)
     largest = np.linalg.eigvalsh(np.linalg.inv(hessian(X, 0.25)))[-1]
     assert 1 - 1e-9 <= inverse.norm() / largest <= (1.6 if d < 700 else 27)
-
-
-def test_sampled_curvature_stays_below_the_truth_as_the_outputs_move(rng):
-    X, y = labelled(rng, 2000, 3)
-    objective = objective_of(X, y)
-    sampled = _SampledCurvature(objective)
-    for shift in [0, 0.3, 0.49, 3, 8, 8.4]:
-        outputs = np.full((2000, 1), float(shift))
-        own = objective.curvatures(outputs)[sampled._rows, 0]
-        least = np.linalg.eigvalsh(hessian(X[sampled._rows], own))[0]
-        assert least / 3 < sampled.at(outputs) <= least
 
 
 def test_the_head_start_saves_steps_where_rows_are_many(rng, monkeypatch):

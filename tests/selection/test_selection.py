@@ -123,12 +123,14 @@ def test_masks(table):
         mask.tolist(),
         mask.astype("boolean"),
         mask.astype(object),
+        mask.astype(int),
+        mask.to_numpy(dtype=float),
         pl.Series(mask.to_numpy()),
     ]:
         assert select(X, same).removed_ids.tolist() == expected
     for bad, message in [
         (mask.sort_index(), "forget_mask has another index"),
-        (mask.astype(int), "forget_mask must be.*boolean"),
+        (2 * mask, "forget_mask must be.*boolean"),
         (np.flatnonzero(mask), "not labels or positions"),
         (mask.astype("boolean").shift(), "without missing values"),
         (mask.to_frame(), "one-dimensional"),

@@ -2,45 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import chain
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import groupby
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from scipy import sparse
 
 from ..._typing import Matrix, Positions, Table
+from ..hashing import Digest
 from ..matrices import as_matrix
-from ..rows import Block, Job, Rows, add_up, stack
-from ..threads import Scratch
+from ..passes import Block, Job, Join, add_up, merge_results
+from ..rows import Rows, stack
+from .collection import compute, delayed, is_dask
 from .partitions import Choice, Partitioned
-from .tasks import compute, delayed, in_waves
 
+# Results wait on the workers until the client fetches them, so it does that this often.
+ROWS_PER_WAVE = 2**24
 # Workers merge this many partitions' results at a time, so few sums reach the client.
 _FAN_IN = 16
 
-#: For each request, the parts of each of its jobs' results.
+#: For the number of each request, the parts of each of its jobs' results.
 _Results: TypeAlias = dict[int, list[list]]
 
 
-@dataclass(frozen=True)
-class LazyMatrix:
-    """What ``Rows`` needs to know of a collection, from its first rows."""
-
-    table: Partitioned
-    shape: tuple[int, int]
-    dtype: np.dtype
-    is_sparse: bool
-
-    @property
-    def size(self) -> int:
-        return self.shape[0] * self.shape[1]
-
-
 class LazyRows(Rows):
-    _matrix: LazyMatrix
+    _matrix: Partitioned
 
     @property
     def is_sparse(self) -> bool:
@@ -65,132 +52,107 @@ class LazyRows(Rows):
             return results[np.argsort(np.argsort(self._positions))]
         return results
 
-    def _run(self, jobs: list[Job], length: int | None, first_row: int = 0) -> list[list]:
+    def run(self, jobs: list[Job], length: int | None) -> list[list]:
         return _run_together([(self, jobs)], length)[0]
-
-    def _shares(self, jobs: list[Job], length: int | None) -> Iterator[tuple[int, _Share]]:
-        """The number of each partition that has some of the rows, with its share."""
-        positions, per_row = self._positions, [job.per_row for job in jobs]
-        if positions is not None and _is_unsorted(positions):
-            order = np.argsort(positions)
-            positions = positions[order]
-            per_row = [tuple(values[order] for values in each) for each in per_row]
-        for number, choice, own in self._matrix.table.divide(positions):
-            own_jobs = [
-                Job(
-                    job.function,
-                    add_up if job.join is add_up else list,
-                    tuple(v[own] for v in values),
-                )
-                for job, values in zip(jobs, per_row, strict=True)
-            ]
-            yield number, _Share(own_jobs, self, length, choice, own)
 
 
 def _is_unsorted(positions: Positions) -> bool:
     return bool(np.any(positions[1:] < positions[:-1]))
 
 
-class _PartitionRows(Rows):
-    """They are picked into scratch memory, so no job may keep a view of its block."""
-
-    @cached_property
-    def _scratch(self) -> Scratch:
-        return Scratch()
-
-    def _read(self, where: slice | Positions) -> Matrix:
-        matrix = self._matrix
-        if self._positions is None or self.is_sparse or not matrix.flags.c_contiguous:
-            return super()._read(where)
-        chosen = self._positions[where]
-        out = self._scratch.array((len(chosen), self.n_features), matrix.dtype)
-        # In any mode but "raise", take writes straight into its output.
-        matrix.take(chosen, axis=0, out=out, mode="clip")
-        return out.astype(self.dtype, copy=False)
-
-
-class _Share:
+class _Share(NamedTuple):
     """What a worker does with one partition, for one set of rows."""
 
-    def __init__(
-        self,
-        jobs: list[Job],
-        rows: LazyRows,
-        block_length: int | None,
-        choice: Choice,
-        own: slice,
-    ) -> None:
-        self._jobs, self._block_length, self._first_row = jobs, block_length, own.start
-        self.name, self._dtype, self._width = rows.name, rows.dtype, rows.n_features
-        self._choice, self.n_rows = choice, own.stop - own.start
+    jobs: list[Job]
+    choice: Choice
+    n_rows: int
+    dtype: np.dtype
+    block_length: int | None
 
-    def run(self, matrix: Matrix) -> list[list]:
-        rows = _PartitionRows(matrix, self.name, self._choice.among(matrix), self._dtype)
-        if rows.n_features != self._width:
-            raise ValueError(f"The rows of {self.name} have unequal lengths.")
-        return rows._run(self._jobs, self._block_length, self._first_row)
+
+def _shares(
+    rows: LazyRows, jobs: list[Job], length: int | None
+) -> Iterator[tuple[int, _Share]]:
+    """Yield the number of each partition that has some of the rows, with its share."""
+    positions, per_row = rows._positions, [job.per_row for job in jobs]
+    if positions is not None and _is_unsorted(positions):
+        order = np.argsort(positions)
+        positions = positions[order]
+        per_row = [tuple(values[order] for values in each) for each in per_row]
+    for number, choice, own in rows._matrix.divide(positions):
+        own_jobs = [
+            Job(job.function, _join_on_worker(job), tuple(each[own] for each in values))
+            for job, values in zip(jobs, per_row, strict=True)
+        ]
+        yield number, _Share(own_jobs, choice, own.stop - own.start, rows.dtype, length)
+
+
+def _join_on_worker(job: Job) -> Join:
+    # Any other join may hold the client's objects, and is left to the client.
+    return add_up if job.join is add_up else list
 
 
 def _run_together(
     requests: list[tuple[LazyRows, list[Job]]], length: int | None
 ) -> list[list[list]]:
-    """One task for each partition, so that none is read before it can be used."""
-    by_part: dict[tuple[Partitioned, int], dict[int, _Share]] = {}
+    """Make one task for each partition, so that none is read before it can be used."""
+    by_part: dict[tuple[int, Partitioned], dict[int, _Share]] = {}
     for at, (rows, jobs) in enumerate(requests):
-        for number, share in rows._shares(jobs, length):
-            by_part.setdefault((rows._matrix.table, number), {})[at] = share
+        for number, share in _shares(rows, jobs, length):
+            by_part.setdefault((number, rows._matrix), {})[at] = share
     # Results are joined in the order of the tasks, and a request may skip partitions.
-    by_part = dict(sorted(by_part.items(), key=lambda item: item[0][1]))
-    tasks = [
-        table.parts.task(number, _run_shares, shares)
-        for (table, number), shares in by_part.items()
-    ]
-    n_rows = [sum(share.n_rows for share in shares.values()) for shares in by_part.values()]
-    sums = [[job.join is add_up for job in jobs] for _, jobs in requests]
+    places = sorted(by_part, key=lambda place: place[0])
+    sizes = [sum(share.n_rows for share in by_part[at].values()) for at in places]
+    waves = dict(zip(places, (np.cumsum(sizes) - 1) // ROWS_PER_WAVE, strict=True))
+    merge = partial(
+        _merge, [[Job(len, _join_on_worker(j)) for j in jobs] for _, jobs in requests]
+    )
+    digests: list[list[Digest]] = []
     results: _Results = {}
-    for wave in in_waves(tasks, n_rows):
-        results = _merge([results, _merge_on_workers(wave, sums)], sums)
+    for _, wave in groupby(places, waves.get):
+        tasks = [
+            table.task(n, partial(_run_shares, by_part[n, table])) for n, table in wave
+        ]
+        digests, results = merge([(digests, results), _merge_on_workers(tasks, merge)])
+    for (number, table), found in zip(places, digests, strict=True):
+        table.record(number, found)
     return [results[at] for at in range(len(requests))]
 
 
-def _merge_on_workers(tasks: list, sums: list[list[bool]]) -> _Results:
+def _merge_on_workers(tasks: list, merge: Callable) -> tuple[list, _Results]:
     while len(tasks) > 1:
-        groups = (tasks[at : at + _FAN_IN] for at in range(0, len(tasks), _FAN_IN))
-        tasks = [delayed(_merge)(group, sums) for group in groups]
+        tasks = [
+            delayed(merge)(tasks[at : at + _FAN_IN]) for at in range(0, len(tasks), _FAN_IN)
+        ]
     return compute(tasks[0])[0]
 
 
-def _run_shares(part: Table, shares: dict[int, _Share]) -> _Results:
-    matrix = as_matrix(part, next(iter(shares.values())).name)
-    return {at: share.run(matrix) for at, share in shares.items()}
+def _run_shares(shares: dict[int, _Share], matrix: Matrix) -> _Results:
+    return {
+        at: Rows(matrix, "", share.choice.positions(), share.dtype).run(
+            share.jobs, share.block_length
+        )
+        for at, share in shares.items()
+    }
 
 
-def _merge(results: list[_Results], sums: list[list[bool]]) -> _Results:
-    merged: _Results = {}
-    for at, are_sums in enumerate(sums):
-        if own := [each[at] for each in results if at in each]:
-            joined = [list(chain(*parts)) for parts in zip(*own, strict=True)]
-            merged[at] = [
-                [add_up(parts)] if is_sum else parts
-                for parts, is_sum in zip(joined, are_sums, strict=True)
-            ]
-    return merged
+def _merge(
+    jobs: list[list[Job]], found: list[tuple[list, _Results]]
+) -> tuple[list, _Results]:
+    """Join the digests and the results of consecutive partitions."""
+    merged = {
+        at: merge_results(own, [results[at] for _, results in found if at in results])
+        for at, own in enumerate(jobs)
+    }
+    return [each for digests, _ in found for each in digests], merged
 
 
-def as_rows(table: Table, name: str, dtype: Any = None) -> Rows:
+def as_rows(table: Table, name: str) -> Rows:
     """The numeric rows of a table in memory or in partitions."""
-    if not isinstance(table, Partitioned):
-        return Rows(as_matrix(table, name), name, dtype=dtype)
-    first = int(np.flatnonzero(table.lengths)[0])
-    width, kind, is_sparse = compute(table.parts.task(first, _describe, name))[0]
-    return LazyRows(
-        LazyMatrix(table, (len(table), width), kind, is_sparse), name, dtype=dtype
-    )
-
-
-def _describe(part: Table, name: str) -> tuple[int, np.dtype, bool]:
-    matrix = as_matrix(part, name)
-    return matrix.shape[1], matrix.dtype, sparse.issparse(matrix)
+    table = Partitioned(table, name) if is_dask(table) else table
+    if isinstance(table, Partitioned):
+        return LazyRows(table, name)
+    return Rows(as_matrix(table, name), name)
 
 
 def gather(requests: Sequence[tuple[Rows, Positions]]) -> list[Rows]:

@@ -23,8 +23,6 @@ from skunlearn import (
     make_unlearning_pipeline,
 )
 from skunlearn._data.dask import rows as _lazy_rows
-from skunlearn._data.dask import tasks as _tasks
-from skunlearn._data.dask.partitions import Partitioned
 from skunlearn.certificates import _distribution_free
 from skunlearn.families import Gaussian, Laplace, Poisson
 from skunlearn.strategies import LikelihoodRatio, Matching
@@ -225,20 +223,20 @@ def test_two_passes_and_a_capped_sample_on_the_client(monkeypatch, rng, strategy
     )
     assert len(reads) == 1 + 2 * 20
     assert sum(received) < rows.nbytes / 10
-    kept = selection.apply(X)
+    kept = selection.apply(X, by="position")
     assert len(reads) == 1 + 2 * 20
     np.testing.assert_array_equal(kept.compute(), rows[selection.keep_mask])
 
 
 @pytest.mark.parametrize("family", [None, Gaussian()], ids=repr)
 def test_no_worker_holds_the_results_of_all_rows(monkeypatch, family):
-    monkeypatch.setattr(_tasks, "ROWS_PER_WAVE", 200)
+    monkeypatch.setattr(_lazy_rows, "ROWS_PER_WAVE", 200)
     u, ids, held = DistributionalUnlearner(family=family), 7 * np.arange(900), []
     merge_on_workers = _lazy_rows._merge_on_workers
 
-    def counting(tasks, sums):
+    def counting(tasks, merge):
         held.append(len(tasks))
-        return merge_on_workers(tasks, sums)
+        return merge_on_workers(tasks, merge)
 
     monkeypatch.setattr(_lazy_rows, "_merge_on_workers", counting)
     found = u.select(da.from_array(ROWS, 50), forget_mask=MASK, ids=da.from_array(ids, 70))
@@ -247,7 +245,7 @@ def test_no_worker_holds_the_results_of_all_rows(monkeypatch, family):
 
 
 def test_samples_keep_their_order_when_one_skips_partitions(rng):
-    rows = _lazy_rows.as_rows(Partitioned(da.from_array(ROWS, (20, -1))), "X")
+    rows = _lazy_rows.as_rows(da.from_array(ROWS, (20, -1)), "X")
     wanted = [np.array([850, 400]), rng.permutation(900)[:300], np.arange(900)]
     samples = _lazy_rows.gather([(rows, positions) for positions in wanted])
     for sample, positions in zip(samples, wanted, strict=True):
@@ -262,6 +260,101 @@ def test_groups_with_more_partitions_than_training_rows(monkeypatch):
     found = u.select(da.from_array(rows, (20, -1)), forget_mask=MASK, groups=groups)
     expected = u.select(rows, forget_mask=MASK, groups=groups)
     assert found.certificate == expected.certificate
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    """A frame, and the folder that holds it as Parquet files without an index."""
+    frame = pd.DataFrame(ROWS, columns=list("abcde"))
+    frame = frame.assign(id=np.arange(900), flag=MASK, day=np.arange(900) * 7 % 10)
+    folder = tmp_path_factory.mktemp("files")
+    dd.from_pandas(frame, npartitions=5).to_parquet(folder, write_index=False)
+    return frame, str(folder)
+
+
+def select_by_id(table):
+    u = DistributionalUnlearner()
+    return u.select(table[list("abc")], forget_mask=table["flag"], ids=table["id"])
+
+
+def assert_right_rows(lazy, frame):
+    selection = select_by_id(lazy)
+    assert set(selection.removed_ids) == set(select_by_id(frame).removed_ids)
+    kept = selection.apply(lazy).compute()["id"]
+    assert set(frame["id"]) - set(kept) == set(selection.removed_ids)
+
+
+SHUFFLES = {
+    "merge": lambda lazy: lazy.drop(columns="flag").merge(lazy[["id", "flag"]], on="id"),
+    "set_index": lambda lazy: lazy.set_index("day"),
+    "sort_values": lambda lazy: lazy.sort_values("day"),
+    "shuffle": lambda lazy: lazy.shuffle("day"),
+}
+
+
+@pytest.mark.parametrize("shuffle", SHUFFLES)
+def test_a_shuffle_is_refused_until_it_is_persisted(files, shuffle):
+    lazy, u = SHUFFLES[shuffle](dd.read_parquet(files[1])), DistributionalUnlearner()
+    for call in [
+        lambda: select_by_id(lazy),
+        lambda: u.select(lazy[["a"]], forget_mask=lazy["flag"].compute()),
+        lambda: u.select(lazy[["a"]].values, forget_mask=lazy["flag"].values),
+        lambda: select_by_id(files[0]).apply(lazy, by="position"),
+    ]:
+        with pytest.raises(ValueError, match="shuffle.*persist"):
+            call()
+    assert_right_rows(lazy.persist(), files[0])
+
+
+@pytest.mark.usefixtures("client")
+def test_a_shuffle_on_a_cluster_is_refused_too(files):
+    for shuffle in SHUFFLES.values():
+        with pytest.raises(ValueError, match="persist"):
+            select_by_id(shuffle(dd.read_parquet(files[1])))
+
+
+@pytest.mark.parametrize(
+    "prepare",
+    [
+        lambda lazy: lazy[lazy["day"] < 5],
+        lambda lazy: lazy.repartition(partition_size="5kB"),
+        lambda lazy: lazy.repartition(npartitions=7),
+        lambda lazy: lazy.partitions[1:4],
+        lambda lazy: lazy.shuffle("day", shuffle_method="tasks"),
+        lambda lazy: lazy.assign(flag=lazy["flag"].astype(int)),
+    ],
+)
+@pytest.mark.parametrize("filesystem", ["fsspec", "arrow"])
+def test_ordinary_frames_are_taken(files, prepare, filesystem):
+    lazy = prepare(dd.read_parquet(files[1], filesystem=filesystem))
+    assert_right_rows(lazy, lazy.compute())
+
+
+@pytest.mark.parametrize("n_steady_reads", [1, 2, 3, 4])
+@pytest.mark.parametrize("moved", [["a", "b", "c", "id", "flag"], ["a", "b", "c"]])
+def test_every_read_of_a_partition_is_checked(files, n_steady_reads, moved):
+    """One partition changes its order at some read, up to that of the lazy result."""
+    frame, reads = files[0], []
+
+    def read(part):
+        if part["id"].iloc[0] == 720:
+            reads.append(1)
+            if len(reads) > n_steady_reads + (len(moved) == 3):
+                return part.assign(**{name: part[name].to_numpy()[::-1] for name in moved})
+        return part
+
+    lazy = dd.from_pandas(frame, npartitions=5).map_partitions(read, meta=frame[:0])
+
+    def whole_job():
+        return select_by_id(lazy).apply(lazy).compute()
+
+    if n_steady_reads + (len(moved) == 3) == 3 + 2 * (len(moved) == 3):
+        # It changed for good between select and apply, where ids find their rows anyway,
+        # or after the last read.
+        assert set(whole_job()["id"]) == set(select_by_id(frame).apply(frame)["id"])
+    else:
+        with pytest.raises(ValueError, match="persist|differ for some ids"):
+            whole_job()
 
 
 def test_what_needs_memory_says_so_without_reading():
@@ -295,7 +388,7 @@ def test_faults_are_named(corpus):
     with pytest.raises(ValueError, match="forget_mask has another index"):
         u.select(table[["a"]], forget_mask=frame["toxic"].sort_index())
     selection = u.select(table[["a"]], forget_mask=MASK)
-    for other in (table[table["a"] > 0], table.sort_values("a")):
+    for other in (table[table["a"] > 0], table.sort_values("a").persist()):
         with pytest.raises(ValueError, match="does not line up"):
             selection.apply(other)
     with pytest.warns(UserWarning, match="also belong to other rows"):

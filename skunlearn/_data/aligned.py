@@ -1,0 +1,72 @@
+"""Checks that labels, flags, groups and ids belong to the rows of their table."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from .._typing import Mask, Positions, Table
+from .hashing import digest_rows
+from .matrices import as_array
+from .tables import as_table, count_rows, index_of
+
+
+def check_per_row(
+    values: Table, name: str, table: Table, table_name: str, *, same_index: bool = False
+) -> Table:
+    """``values``, which must have one entry for each row of ``table``.
+
+    A pandas index must not be the table's in another order. With ``same_index`` it must
+    not have other labels either, which labels and weights may, as in scikit-learn.
+    """
+    values = as_table(values, name)
+    if count_rows(values) != count_rows(table):
+        raise ValueError(
+            f"{name} must have one entry per row of {table_name}; got "
+            f"{count_rows(values)} entries for {count_rows(table)} rows."
+        )
+    own, expected = index_of(values), index_of(table)
+    if own is None or expected is None or own.equals(expected):
+        return values
+    if same_index or digest_rows(own).is_reordering(digest_rows(expected)):
+        raise ValueError(
+            f"{name} has another index than {table_name}, so their rows may not "
+            f"correspond. Use {name}.loc[{table_name}.index] to match them by label, "
+            f"or {name}.to_numpy() to match them by position."
+        )
+    return values
+
+
+def check_mask(mask: Table, name: str, table: Table) -> Mask:
+    """A boolean array with one flag for each row of ``table``."""
+    flags = as_array(as_table(mask, name))
+    comparable = flags.dtype.kind in "iufO" and not pd.isna(flags).any()
+    if comparable and np.all((flags == 0) | (flags == 1)):
+        flags = flags.astype(bool)
+    if flags.dtype != bool or flags.ndim != 1:
+        raise ValueError(
+            f"{name} must be a one-dimensional mask, boolean or of 0 and 1, without "
+            f"missing values, such as y == 'spam', and not labels or positions; got "
+            f"dtype {flags.dtype} and shape {flags.shape}."
+        )
+    check_per_row(mask, name, table, "X", same_index=True)
+    return flags
+
+
+def check_ids(ids: Table, table: Table) -> pd.Index:
+    ids = check_per_row(ids, "ids", table, "X", same_index=True)
+    values = ids if isinstance(ids, pd.Series) else as_array(ids)
+    if values.ndim != 1:
+        raise ValueError(f"ids must be one-dimensional; got shape {values.shape}.")
+    index = pd.Index(values, tupleize_cols=False)
+    if index.hasnans:
+        raise ValueError(
+            f"ids has a missing value (row {index.isna().argmax()}); every row needs an id."
+        )
+    return index
+
+
+def name_rows(ids: pd.Index | None, positions: Positions) -> NDArray:
+    """The ids of the rows at ``positions``, which stand for the rows if there are none."""
+    return positions if ids is None else np.array(ids[positions])

@@ -1,0 +1,112 @@
+"""The partitions of a Dask array or frame, as delayed values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..._extras import require
+from ..._typing import Table
+
+PERSIST = "Call .persist() on the frame or array first, or write it out and read it back."
+
+
+def is_dask(table: Table) -> bool:
+    return hasattr(table, "__dask_graph__") and hasattr(table, "to_delayed")
+
+
+def is_dask_frame(table: Table) -> bool:
+    return is_dask(table) and not hasattr(table, "chunks")
+
+
+def delayed(function: Callable) -> Any:
+    # A pure task would be named by hashing all its arguments.
+    return require("dask", "dask").delayed(function, pure=False)
+
+
+def compute(*tasks: Any) -> tuple:
+    """Run the tasks on whichever scheduler is active."""
+    return require("dask", "dask").compute(*tasks)
+
+
+def partitions(name: str, first: Table, *beside: Table) -> list:
+    """A delayed value for each partition, which ``pieces`` turns into a tuple of tables.
+
+    The frames ``beside`` the first are read in the same task. Read apart, two columns
+    of one frame may come in different orders.
+    """
+    dask = require("dask", "dask")
+    if is_dask_frame(first):
+        joined = require("dask.dataframe", "dask").map_partitions(
+            _together,
+            first,
+            *beside,
+            meta=(None, object),
+            align_dataframes=False,
+            enforce_metadata=False,
+            transform_divisions=False,
+        )
+        # Tuning merges more files into a partition the fewer columns are read.
+        with dask.config.set({"optimization.tune.active": False}):
+            parts = joined.to_delayed()
+        graph = parts[0].__dask_graph__()
+    else:
+        is_split = any(len(chunks) > 1 for chunks in first.chunks[1:])
+        whole = (
+            first.rechunk(dict.fromkeys(range(1, first.ndim), -1)) if is_split else first
+        )
+        parts, graph = list(whole.to_delayed().ravel()), first.__dask_graph__()
+    # A shuffle that waits at a barrier takes its rows as they come. Every read is
+    # checked as well, but two reads of such a shuffle can agree by chance.
+    if any(dask.utils.key_split(key).endswith("barrier") for key in graph):
+        raise ValueError(
+            f"{name} comes from a shuffle, a merge or a sort, after which Dask may give "
+            f"its rows in another order each time. {PERSIST}"
+        )
+    return parts
+
+
+def known_lengths(collection: Table) -> tuple[int, ...]:
+    """The number of rows in each partition, or nothing if they must be counted."""
+    lengths = () if is_dask_frame(collection) else collection.chunks[0]
+    return () if np.isnan(lengths).any() else lengths
+
+
+def pieces(part: Any) -> tuple:
+    return part if isinstance(part, tuple) else (part,)
+
+
+def read_cheaply(name: str, parts: list, narrow: list[Table], function: Callable) -> tuple:
+    """Apply ``function`` to each of ``parts``, reading only ``narrow`` if that will do.
+
+    It will not if Dask divides those few columns in another way, as it does by size.
+    """
+    if narrow:
+        few = partitions(name, *narrow)
+        parts = few if len(few) == len(parts) == narrow[0].npartitions else parts
+    return compute(*map(delayed(function), parts))
+
+
+def assemble(parts: list, lengths: list[int], like: Table) -> Table:
+    """A lazy collection of the same kind as ``like``, from its delayed partitions."""
+    if not is_dask_frame(like):
+        arrays = require("dask.array", "dask")
+        meta = arrays.utils.meta_from_array(like)
+        return arrays.concatenate(
+            [
+                arrays.from_delayed(part, (length, *like.shape[1:]), meta=meta)
+                for part, length in zip(parts, lengths, strict=True)
+            ]
+        )
+    frames = require("dask.dataframe", "dask")
+    known = like.known_divisions and like.npartitions == len(parts)
+    # The conversion would turn a column of lists into one of strings.
+    with require("dask", "dask").config.set({"dataframe.convert-string": False}):
+        meta, divisions = frames.utils.make_meta(like), like.divisions if known else None
+        return frames.from_delayed(parts, meta, divisions, verify_meta=False)
+
+
+def _together(*tables: Table) -> tuple:
+    return tables

@@ -1,0 +1,211 @@
+"""The one row hash, and digests of many rows that join across blocks and partitions.
+
+A row's key is a weighted sum of its cells' bits, exact modulo 2**64. A sum of the values
+themselves would lose a small column beside a large one. Equal values give equal keys in
+every container and type. Keys catch mistakes, and are no defence against forgery.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pandas.api.types import infer_dtype
+from scipy import sparse
+
+from .._typing import Matrix, Table
+from .matrices import NUMBER_KINDS, as_array, as_grid, column_at
+from .rows import Rows
+from .tables import is_frame
+from .threads import Scratch
+
+Keys: TypeAlias = NDArray[np.uint64]
+
+_MODULUS = 2**64
+# Its powers weigh the positions. It is 5 modulo 8, which gives them the longest period.
+_MULTIPLIER = 0x9E3779B97F4A7C15
+# Round numbers differ only in their top bits, which a product would push out, so those
+# are also added lower down. By 32, two float32 values in one word could cancel.
+_FOLD = np.uint64(37)
+# So many keys and their temporary copies stay in the processor's cache.
+_CHUNK = 2**15
+
+
+@dataclass(frozen=True)
+class Digest:
+    """Sums over the keys of some rows. Adding two gives that of both sets, in turn."""
+
+    n_rows: int = 0
+    #: It is the same for the same rows in any order.
+    content: int = 0
+    #: It is the same only for the same rows in the same order.
+    order: int = 0
+    #: It is the same if each id has the same row, and is 0 if the ids are not known.
+    by_id: int = 0
+
+    @classmethod
+    def of(cls, keys: Keys, id_keys: Keys | None = None) -> Digest:
+        total = cls()
+        for at in range(0, len(keys), _CHUNK):
+            own = mix(keys[at : at + _CHUNK])
+            by_id = 0 if id_keys is None else own.dot(mix(id_keys[at : at + _CHUNK]) | 1)
+            order = own.dot(_position_weights()[: len(own)])
+            total += cls(len(own), int(own.sum()), int(order), int(by_id))
+        return total
+
+    def __add__(self, later: Digest) -> Digest:
+        shift = pow(_MULTIPLIER, self.n_rows, _MODULUS)
+        return Digest(
+            self.n_rows + later.n_rows,
+            (self.content + later.content) % _MODULUS,
+            (self.order + shift * later.order) % _MODULUS,
+            (self.by_id + later.by_id) % _MODULUS,
+        )
+
+    def sealed(self) -> Digest:
+        """A form to keep. From the sums themselves and the other rows, a row follows."""
+        return Digest(self.n_rows, *map(_one_way, (self.content, self.order, self.by_id)))
+
+    def agrees(self, other: Digest) -> bool:
+        return (self.content, self.order) == (other.content, other.order)
+
+    def is_reordering(self, other: Digest) -> bool:
+        return self.content == other.content and self.order != other.order
+
+
+def add_digests(digests: Iterable[Digest]) -> Digest:
+    return sum(digests, Digest())
+
+
+def digest_rows(table: Table) -> Digest:
+    return Digest.of(row_keys(table))
+
+
+def mix(keys: Keys) -> Keys:
+    """Scramble the keys, so that their sums do not agree where those of the values do."""
+    mixed = keys * np.uint64(_MULTIPLIER)
+    mixed ^= mixed >> np.uint64(32)
+    return mixed
+
+
+def row_keys(table: Table, *, rounded: bool = False) -> Keys:
+    """A key for each row of any table. If ``rounded``, numbers count as float32."""
+    if isinstance(table, pd.MultiIndex):
+        table = table.to_frame(name=range(table.nlevels))
+    grid = as_grid(table)
+    width = grid.shape[1]
+    if sparse.issparse(grid) or (
+        width > 1 and not is_frame(grid) and grid.dtype.kind == "f"
+    ):
+        return Rows(grid, "X").map(lambda block: _float_keys(block.values, rounded))
+    columns = (cell_keys(as_array(column_at(grid, at)), rounded) for at in range(width))
+    keys = next(columns)
+    for column, weight in zip(columns, _column_weights(width)[1:], strict=True):
+        keys += column * weight
+    return keys
+
+
+def block_keys(values: Matrix, scratch: Scratch | None = None) -> Keys:
+    """The keys of finite rows in float64, dense or canonical CSR.
+
+    Dense float32 rows go two values to a word, for speed, and so have keys of their own.
+    """
+    if sparse.issparse(values):
+        stored = _bits(values.data), values.indices, values.indptr
+        return sparse.csr_array(stored, values.shape) @ _column_weights(values.shape[1])
+    scratch, (n_rows, width) = scratch or Scratch(), values.shape
+    n_words = -(-width * values.itemsize // 8)
+    words = scratch.array("words", (n_rows, n_words), np.uint64)
+    floats = words.view(values.dtype)
+    floats[:, width:] = 0
+    np.add(values, 0.0, out=floats[:, :width])
+    words ^= np.right_shift(words, _FOLD, out=scratch.array("top", words.shape, np.uint64))
+    return np.einsum("ij,j->i", words, _column_weights(n_words))
+
+
+def cell_keys(cells: NDArray, rounded: bool) -> Keys:
+    """A key for each cell of one column."""
+    if cells.ndim > 1:
+        return row_keys(cells, rounded=rounded)
+    if cells.dtype == object:
+        cells = _with_own_type(cells)
+    if cells.dtype.kind in "mM":
+        micro = cells.astype(f"{cells.dtype.kind}8[us]")
+        nano = (cells - micro).astype("m8[ns]")
+        return mix(micro.view(np.uint64)) + nano.view(np.uint64)
+    if cells.dtype.kind not in "biuf":
+        return _text_keys(cells.astype(object, copy=False))
+    keys = _bits(_canonical(cells, rounded))
+    if cells.dtype.kind in "iu" and not rounded and cells.max(initial=0) > 2**53:
+        # Long ids differ in digits that float64 cannot hold.
+        with np.errstate(invalid="ignore"):
+            lost = cells - cells.astype(np.float64).astype(cells.dtype)
+        keys += mix(lost.astype(np.uint64))
+    return keys
+
+
+def _canonical(numbers: NDArray, rounded: bool) -> NDArray:
+    with np.errstate(over="ignore"):
+        numbers = numbers.astype(np.float32) if rounded else numbers
+    if numbers.dtype.kind == "f" and (missing := np.isnan(numbers)).any():
+        return np.where(missing, np.nan, numbers)
+    return numbers
+
+
+def _float_keys(values: Matrix, rounded: bool) -> Keys:
+    if sparse.issparse(values):
+        values.data[:] = _canonical(values.data, rounded)  # A sparse block is a copy.
+        return block_keys(values)
+    return block_keys(_canonical(values, rounded).astype(np.float64, copy=False))
+
+
+def _bits(numbers: NDArray) -> Keys:
+    # Adding 0.0 turns -0.0 into 0.0.
+    bits = np.add(numbers, 0.0, dtype=np.float64).view(np.uint64)
+    bits ^= bits >> _FOLD
+    return bits
+
+
+def _with_own_type(cells: NDArray) -> NDArray:
+    """Objects as numbers or as times, if they all are, as another container has them."""
+    kind = infer_dtype(cells)
+    with suppress(ValueError, TypeError, OverflowError):
+        if kind == "integer" and not pd.isna(cells).any():
+            return cells.astype(np.uint64 if cells.max() >= 2**63 else np.int64)
+        if kind in NUMBER_KINDS:
+            return np.where(pd.isna(cells), np.nan, cells).astype(np.float64)
+        if kind in ("datetime", "datetime64", "date"):
+            return pd.to_datetime(cells, utc=True).tz_localize(None).to_numpy()
+        if kind == "timedelta":
+            return pd.to_timedelta(cells).to_numpy()
+    return cells
+
+
+def _text_keys(cells: NDArray) -> Keys:
+    texts = (str(each.tolist() if isinstance(each, np.ndarray) else each) for each in cells)
+    encoded = [text.encode(errors="surrogatepass") for text in texts]
+    keys = pd.util.hash_array(np.array(encoded, dtype=object), categorize=False)
+    keys[pd.isna(cells)] = _bits(np.array([np.nan]))
+    return keys
+
+
+def _one_way(number: int) -> int:
+    return number and int.from_bytes(hashlib.sha256(number.to_bytes(8)).digest())
+
+
+@cache
+def _position_weights() -> Keys:
+    return np.full(_CHUNK, _MULTIPLIER, dtype=np.uint64).cumprod(dtype=np.uint64)
+
+
+@lru_cache(maxsize=8)
+def _column_weights(n_columns: int) -> Keys:
+    """They are odd, so that no bit is lost. The first is 1."""
+    return pd.util.hash_array(np.arange(n_columns), categorize=False) | np.uint64(1)
