@@ -8,11 +8,7 @@ from _measure import ms, peak_bytes, print_header, print_row, side_by_side
 
 from skunlearn import DistributionalUnlearner
 
-SIZES = [
-    (500_000, 384, np.float32),
-    (2_000_000, 16, np.float64),
-    (1_000, 20, np.float64),
-]
+SIZES = [(500_000, 384, np.float32), (2_000_000, 16, np.float64), (1_000, 20, np.float64)]
 
 
 def compare(n_rows, n_features, dtype):

@@ -1,7 +1,5 @@
 """Checks of users' settings, with errors that name the argument and quote its value."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
@@ -66,7 +64,9 @@ def check_positive(value: Any, name: str) -> float:
     return float(value)
 
 
-def check_range(values: Any, name: str, low: float, high: float = math.inf) -> Floats:
+def check_range(
+    values: Any, name: str, low: float = -math.inf, high: float = math.inf
+) -> Floats:
     """``values`` as an array of finite numbers between ``low`` and ``high``."""
     array = np.asarray(values)
     if array.dtype.kind in "iuf" and np.all(

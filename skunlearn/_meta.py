@@ -1,8 +1,6 @@
 """Looking inside users' estimators, copying them, and passing calls on to them."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -24,7 +22,7 @@ _WRAPPED = ("best_estimator_", "pipeline_", "estimator_")
 
 def seeded_copy(estimator: Estimator, seed: int) -> Estimator:
     """An unfitted copy in which ``seed`` stands for every missing random_state."""
-    copy = clone(estimator)
+    copy = clone(estimator, safe=False)
     for part in nested_estimators(copy):
         if part.get_params(deep=False).get("random_state", 0) is None:
             part.set_params(random_state=seed)
@@ -38,11 +36,8 @@ def walk(estimator: Estimator) -> list[tuple[str, Estimator]]:
     """
     if not isinstance(estimator, Pipeline):
         return [("", estimator)] if is_active(estimator) else []
-    return [
-        (inner_name or name, inner)
-        for name, step in estimator.steps
-        for inner_name, inner in walk(step)
-    ]
+    inner = [(name, walk(step)) for name, step in estimator.steps]
+    return [(own or name, step) for name, steps in inner for own, step in steps]
 
 
 def unwrap(estimator: Estimator) -> Iterator[tuple[list[Estimator], Estimator]]:
@@ -113,8 +108,12 @@ def without_learning(
     return state | {name: clone(state[name], safe=False) for name in names}
 
 
-def delegate(method: str, fitted: str) -> Any:
-    """A method that exists if the ``estimator`` parameter has it, and is to be refitted."""
+def _will_refit(method: str) -> Callable[[Estimator], bool]:
+    return lambda self: getattr(self, "refit", True) and hasattr(self.estimator, method)
+
+
+def delegate(method: str, fitted: str, condition: Callable = _will_refit) -> Any:
+    """A method that calls that of the attribute ``fitted``, where ``condition`` holds."""
 
     def call(self: Estimator, X: Table, *args: Any, **params: Any) -> Any:
         check_is_fitted(self, fitted)
@@ -125,9 +124,7 @@ def delegate(method: str, fitted: str) -> Any:
 
     function: Any = score if method == "score" else call
     function.__name__, function.__doc__ = method, f"Call ``{method}`` of ``{fitted}``."
-    return available_if(
-        lambda self: getattr(self, "refit", True) and hasattr(self.estimator, method)
-    )(function)
+    return available_if(condition(method))(function)
 
 
 def forward(name: str, fitted: str) -> property:

@@ -22,11 +22,10 @@ form : {"tight", "rounded"}
     it as Propositions 7 and 15 print.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -130,7 +129,7 @@ def random_removal(
     >>> print(f"{bound.alpha:.3f} {bound.epsilon:.3f}")
     2.367 0.633
     """
-    plan = _Plan(n_forget, n_retain, n_removed, delta, family, d, tight_radii)
+    plan = _Plan((n_forget, n_retain, n_removed), delta, family, d, tight_radii)
     distance, w = check_range(Delta, "Delta", 0), plan.kept_share
     kept_radius = np.where(plan.n_kept > 0, plan.radius(np.maximum(plan.n_kept, 1)), 0)
     slack = w * kept_radius + (1 - w) * plan.retain_radius
@@ -160,7 +159,7 @@ def selective_removal(
     The distance that ranks the rows must be the family's own. The bound grows with
     ``sqrt(d)``, although the method itself does no worse than random removal.
     """
-    plan = _Plan(n_forget, n_retain, n_removed, delta, family, d, tight_radii)
+    plan = _Plan((n_forget, n_retain, n_removed), delta, family, d, tight_radii)
     distance, w = check_range(Delta, "Delta", 0), plan.kept_share
     cutoff = np.where(w > 0, plan.distance_quantile(plan.kept_quantile(1), distance), 0)
     epsilon = w * cutoff + plan.retain_factor(form) * plan.retain_radius
@@ -186,7 +185,7 @@ def selective_cutoff(
     The distance is from the retain estimate. The ends are 0 and infinite where the
     paper gives none. The lower end is no lower bound on ``epsilon``.
     """
-    plan = _Plan(n_forget, n_retain, n_removed, delta, family, d, tight_radii)
+    plan = _Plan((n_forget, n_retain, n_removed), delta, family, d, tight_radii)
     distance = check_range(Delta, "Delta", 0)
     low, high = (
         plan.distance_quantile(plan.kept_quantile(side), distance) for side in (-1, 1)
@@ -217,7 +216,7 @@ def selective_threshold(
     It is for Gaussians, and is infinite if there is none. It compares upper bounds on
     ``epsilon``, not the levels achieved.
     """
-    plan = _Plan(n_forget, n_retain, n_removed, delta, None, d, tight_radii)
+    plan = _Plan((n_forget, n_retain, n_removed), delta, None, d, tight_radii)
     q, n_kept = plan.kept_quantile(1), np.maximum(plan.n_kept, 1)
     excess = plan.retain_factor(form) - (1 - plan.kept_share)
     handicap = excess * (1 + plan.n_retain / n_kept) * plan.retain_radius - plan.radius(
@@ -241,12 +240,9 @@ def selective_min_budget(n_forget: int, n_retain: int, **settings: Any) -> int |
 
     ``settings`` are that function's. None means that there is no such budget.
     """
-    return _first_true(
-        lambda budgets: np.isfinite(
-            selective_threshold(n_forget, n_retain, budgets, **settings)
-        ),
-        check_count(n_forget, "n_forget"),
-    )
+    threshold: Any = partial(selective_threshold, n_forget, n_retain, **settings)
+    n_forget = check_count(n_forget, "n_forget")
+    return _first_true(lambda budgets: np.isfinite(threshold(budgets)), n_forget)
 
 
 def least_budget(
@@ -300,18 +296,12 @@ def _on_line(family: Family | None, d: int) -> LineShifts | None:
 
 
 class _Plan:
-    """The quantities that the bounds share. Each radius fails at delta / 2 (E10)."""
+    """The quantities that the bounds share. Each radius fails at delta / 2."""
 
     def __init__(
-        self,
-        n_forget: ArrayLike,
-        n_retain: ArrayLike,
-        n_removed: ArrayLike,
-        delta: float,
-        family: Family | None,
-        d: int,
-        tight_radii: bool,
+        self, counts: tuple, delta: float, family: Any, d: int, tight_radii: bool
     ) -> None:
+        n_forget, n_retain, n_removed = counts
         self.n_forget = check_range(n_forget, "n_forget", 1)
         self.n_retain = check_range(n_retain, "n_retain", 1)
         removed = check_range(n_removed, "n_removed", 0)
@@ -340,7 +330,7 @@ class _Plan:
         return self.n_kept / self.n_forget + side * margin
 
     def distance_quantile(self, q: Floats, Delta: Floats) -> Floats:
-        """Of a forget row's distance to the retain centre; infinite at q >= 1 (E8)."""
+        """The quantile of a forget row's distance to the retain centre, or infinity."""
         inner = np.where((q > 0) & (q < 1), q, 0.5)
         if self._line is None:
             quantile = _gaussian_distance_quantile(inner, self._d, Delta)

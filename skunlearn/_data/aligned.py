@@ -1,7 +1,5 @@
 """Checks that labels, flags, groups and ids belong to the rows of their table."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray

@@ -4,8 +4,6 @@ Subtracting before multiplying keeps a large common offset from drowning the
 differences between rows.
 """
 
-from __future__ import annotations
-
 import math
 from functools import cached_property
 from typing import TypeAlias
@@ -28,7 +26,7 @@ class DenseCentred:
 
     def __init__(self, values: Floats, centre: Floats, scratch: Scratch | None) -> None:
         sweep = math.gcd(len(values), ROWS_PER_SWEEP)
-        centres = np.tile(centre.astype(values.dtype, copy=False), sweep)
+        centres = centre.astype(values.dtype)[np.newaxis].repeat(sweep, axis=0).ravel()
         swept = values.reshape(-1, len(centres))
         out = (
             None if scratch is None else scratch.array("centred", swept.shape, swept.dtype)

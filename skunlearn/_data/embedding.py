@@ -1,7 +1,5 @@
 """Turning text and mixed tables into numbers, with copies of the user's embedder."""
 
-from __future__ import annotations
-
 import warnings
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Knowing the same rows again, value by value and in order, without keeping them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +8,7 @@ from scipy import sparse
 
 from .._typing import Table
 from .dask.rows import as_rows
-from .hashing import Digest, add_digests, block_keys, digest_rows
+from .hashing import Digest, block_keys, digest_rows
 from .passes import Block, Deferred
 from .rows import Rows
 
@@ -22,12 +20,12 @@ class Fingerprint:
     layout: tuple[int, str] | None = None
 
     @classmethod
-    def of(cls, table: Table) -> Fingerprint:
+    def of(cls, table: Table) -> "Fingerprint":
         """The fingerprint of rows of any type, as an embedder takes them."""
         return cls(digest_rows(table).sealed())
 
     @classmethod
-    def defer(cls, rows: Rows, dtype: Any) -> Deferred[Fingerprint]:
+    def defer(cls, rows: Rows, dtype: Any) -> "Deferred[Fingerprint]":
         """Have the next pass take the fingerprint of numeric rows, in this precision."""
         layout = rows.n_features, np.dtype(dtype).name
 
@@ -41,7 +39,7 @@ class Fingerprint:
                 )
             return Digest.of(block_keys(values, block.scratch))
 
-        return rows.defer(job, lambda parts: cls(add_digests(parts).sealed(), layout))
+        return rows.defer(job, lambda parts: cls(sum(parts, Digest()).sealed(), layout))
 
     def matches(self, table: Table, name: str) -> bool:
         if self.layout is None:

@@ -1,10 +1,8 @@
 """One table with the flags of the domain to forget, and all else that is known by row."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,10 +12,11 @@ from .._typing import Mask, Table
 from .aligned import check_ids, check_mask, check_per_row
 from .dask.collection import is_dask
 from .dask.partitions import Partitioned
-from .hashing import Digest, digest_rows, row_keys
+from .hashing import digest_rows
 from .identity import RowIdentity
-from .matrices import as_grid
+from .matrices import as_grid, as_matrix
 from .probes import Probes
+from .survey import take_survey
 from .tables import as_filled_table, column_names, index_of, series_name, take_columns
 
 ForgetRule: TypeAlias = str | Callable[[Table], Table] | None
@@ -49,9 +48,8 @@ class FlaggedTable:
         X, ids, self._names["ids"] = _separate_ids(X, ids)
         self.columns = column_names(X)
         if is_dask(X):
-            X = Partitioned(
-                X, "X", {"forget_mask": forget_mask, "ids": ids, groups_name: groups}
-            )
+            groups_by_name = {groups_name: groups}
+            X = Partitioned(X, "X", forget_mask=forget_mask, ids=ids, **groups_by_name)
             forget_mask, ids, groups = X.beside.values()
             y = None  # Nothing that reads partitions uses labels.
         self.features, self.flagged = X, check_mask(forget_mask, "forget_mask", X)
@@ -68,14 +66,13 @@ class FlaggedTable:
         self.row_names = index_of(X) if ids is None else self.ids
         # Features in an array may still have come from a frame, as their flags show.
         indexes = map(index_of, (X, forget_mask, ids, y))
-        self._index = next((index for index in indexes if index is not None), None)
+        self._index: Any = next((index for index in indexes if index is not None), None)
 
     @cached_property
-    def grid(self) -> Table:
-        """The features with any column of vectors spread out, which is slow to repeat."""
-        is_image = getattr(self.features, "ndim", 0) > 2
-        as_it_is = is_image or isinstance(self.features, Partitioned)
-        return self.features if as_it_is else as_grid(self.features)
+    def matrix(self) -> Table:
+        """The features as numbers, unless they are in partitions."""
+        is_lazy = isinstance(self.features, Partitioned)
+        return self.features if is_lazy else as_matrix(self.features, "X")
 
     def shared_ids(self, keep_mask: Mask) -> NDArray:
         """The names of removed rows that also belong to a row that stays."""
@@ -84,28 +81,24 @@ class FlaggedTable:
             return np.empty(0)
         return names[~keep_mask].intersection(names[keep_mask]).to_numpy()
 
-    def identity(self, keep_mask: Mask) -> RowIdentity:
+    def identity(self, keep_mask: Mask, is_numeric: bool) -> RowIdentity:
         """What a selection keeps in order to know this table again."""
         n_rows, index = len(keep_mask), self._index
         columns = {"ids": self.ids, "index": index, "labels": self.y, "flags": self.flagged}
-        keys = {role: row_keys(each) for role, each in columns.items() if each is not None}
-        digests: dict[int | str, Digest] = {role: Digest.of(keys[role]) for role in keys}
         if isinstance(self.features, Partitioned):
             probes = self.features.probes
-            digests |= self.features.probe_digests()
+            digests = (
+                take_survey(n_rows, columns, {}).digests | self.features.probe_digests()
+            )
         else:
-            grid = as_grid(self.grid)
+            grid = self.matrix if is_numeric else as_grid(self.features)
             probes = Probes.choose(self.features, grid, n_rows)
-            digests |= probes.digests(grid, keys.get("ids"))
+            digests = take_survey(n_rows, columns, probes.sources(grid)).digests
         is_default = index is None or index.equals(pd.RangeIndex(n_rows))
-        return RowIdentity(
-            n_rows,
-            probes,
-            {key: digest.sealed() for key, digest in digests.items()},
-            {role: name for role, name in self._names.items() if name is not None},
-            index_names_rows=not is_default and index is not None and index.is_unique,
-            ids_find_rows=self.ids is not None and not len(self.shared_ids(keep_mask)),
-        )
+        names_rows = not is_default and index.is_unique
+        finds_rows = self.ids is not None and not len(self.shared_ids(keep_mask))
+        sealed = {key: digest.sealed() for key, digest in digests.items()}
+        return RowIdentity(n_rows, probes, sealed, self._names, names_rows, finds_rows)
 
 
 def _separate_ids(X: Table, ids: Table) -> tuple[Table, Table, Hashable]:

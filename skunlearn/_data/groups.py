@@ -1,7 +1,5 @@
 """The populations within the forget or the retain sample."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -26,7 +24,7 @@ class Grouping:
     codes: Positions | None = None
 
     @classmethod
-    def of(cls, groups: Table, name: str, n_rows: int) -> Grouping:
+    def of(cls, groups: Table, name: str, n_rows: int) -> "Grouping":
         if groups is None:
             return cls(n_rows)
         values = groups if isinstance(groups, pd.Series) else as_array(groups)
@@ -48,16 +46,17 @@ class Grouping:
 
     def locate(self, population: int, within: Positions) -> Positions:
         """The positions in the sample of a population's own rows ``within``."""
-        return within if self.codes is None else self._members[population][within]
+        return within if self.codes is None else self.members[population][within]
 
     def names(self, side: str) -> list[str]:
-        return [f"{side} rows of group {label!r}" for label in self.labels] or [
-            f"{side} rows"
-        ]
+        named = [f"{side} rows of group {label!r}" for label in self.labels]
+        return named or [f"{side} rows"]
 
     @cached_property
-    def _members(self) -> list[Positions]:
-        assert self.codes is not None
+    def members(self) -> list[Positions]:
+        """The positions of each population's rows."""
+        if self.codes is None:
+            return [np.arange(self.n_rows)]
         order = np.argsort(self.codes.astype(np.int16), kind="stable")
         return np.split(order, self.sizes.cumsum()[:-1])
 

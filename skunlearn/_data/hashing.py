@@ -5,13 +5,11 @@ themselves would lose a small column beside a large one. Equal values give equal
 every container and type. Keys catch mistakes, and are no defence against forgery.
 """
 
-from __future__ import annotations
-
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, lru_cache, reduce
 from typing import TypeAlias
 
 import numpy as np
@@ -27,15 +25,13 @@ from .tables import is_frame
 from .threads import Scratch
 
 Keys: TypeAlias = NDArray[np.uint64]
+#: Gives the keys of some consecutive rows.
+KeySource: TypeAlias = Callable[[slice], Keys]
 
 _MODULUS = 2**64
 # Its powers weigh the positions. It is 5 modulo 8, which gives them the longest period.
 _MULTIPLIER = 0x9E3779B97F4A7C15
-# Round numbers differ only in their top bits, which a product would push out, so those
-# are also added lower down. By 32, two float32 values in one word could cancel.
-_FOLD = np.uint64(37)
-# So many keys and their temporary copies stay in the processor's cache.
-_CHUNK = 2**15
+_CHUNK = 2**16
 
 
 @dataclass(frozen=True)
@@ -51,7 +47,7 @@ class Digest:
     by_id: int = 0
 
     @classmethod
-    def of(cls, keys: Keys, id_keys: Keys | None = None) -> Digest:
+    def of(cls, keys: Keys, id_keys: Keys | None = None) -> "Digest":
         total = cls()
         for at in range(0, len(keys), _CHUNK):
             own = mix(keys[at : at + _CHUNK])
@@ -60,28 +56,21 @@ class Digest:
             total += cls(len(own), int(own.sum()), int(order), int(by_id))
         return total
 
-    def __add__(self, later: Digest) -> Digest:
+    def __add__(self, later: "Digest") -> "Digest":
         shift = pow(_MULTIPLIER, self.n_rows, _MODULUS)
-        return Digest(
-            self.n_rows + later.n_rows,
-            (self.content + later.content) % _MODULUS,
-            (self.order + shift * later.order) % _MODULUS,
-            (self.by_id + later.by_id) % _MODULUS,
-        )
+        content, by_id = self.content + later.content, self.by_id + later.by_id
+        sums = content, self.order + shift * later.order, by_id
+        return Digest(self.n_rows + later.n_rows, *(each % _MODULUS for each in sums))
 
-    def sealed(self) -> Digest:
+    def sealed(self) -> "Digest":
         """A form to keep. From the sums themselves and the other rows, a row follows."""
         return Digest(self.n_rows, *map(_one_way, (self.content, self.order, self.by_id)))
 
-    def agrees(self, other: Digest) -> bool:
+    def agrees(self, other: "Digest") -> bool:
         return (self.content, self.order) == (other.content, other.order)
 
-    def is_reordering(self, other: Digest) -> bool:
+    def is_reordering(self, other: "Digest") -> bool:
         return self.content == other.content and self.order != other.order
-
-
-def add_digests(digests: Iterable[Digest]) -> Digest:
-    return sum(digests, Digest())
 
 
 def digest_rows(table: Table) -> Digest:
@@ -91,7 +80,7 @@ def digest_rows(table: Table) -> Digest:
 def mix(keys: Keys) -> Keys:
     """Scramble the keys, so that their sums do not agree where those of the values do."""
     mixed = keys * np.uint64(_MULTIPLIER)
-    mixed ^= mixed >> np.uint64(32)
+    mixed ^= mixed >> np.uint64(29)
     return mixed
 
 
@@ -122,12 +111,24 @@ def block_keys(values: Matrix, scratch: Scratch | None = None) -> Keys:
         return sparse.csr_array(stored, values.shape) @ _column_weights(values.shape[1])
     scratch, (n_rows, width) = scratch or Scratch(), values.shape
     n_words = -(-width * values.itemsize // 8)
-    words = scratch.array("words", (n_rows, n_words), np.uint64)
-    floats = words.view(values.dtype)
+    words = scratch.array("words", (n_rows, n_words), "<u8")
+    floats = words.view(values.dtype.newbyteorder(">"))
     floats[:, width:] = 0
     np.add(values, 0.0, out=floats[:, :width])
-    words ^= np.right_shift(words, _FOLD, out=scratch.array("top", words.shape, np.uint64))
     return np.einsum("ij,j->i", words, _column_weights(n_words))
+
+
+def key_source(table: Table, *, rounded: bool = False) -> KeySource:
+    """``row_keys``, which for one column of numbers are worked out only as needed."""
+    grid = as_grid(table) if getattr(table, "nlevels", 1) == 1 else table
+    if isinstance(grid, np.ndarray) and grid.shape[1] == 1 and grid.dtype.kind in "biuf":
+        return lambda rows: cell_keys(grid[rows, 0], rounded)
+    return row_keys(grid, rounded=rounded).__getitem__
+
+
+def join_keys(columns: Iterable[Keys]) -> Keys:
+    """One well mixed key for each row, from the keys of its columns."""
+    return mix(reduce(lambda joined, keys: joined * np.uint64(_MULTIPLIER) + keys, columns))
 
 
 def cell_keys(cells: NDArray, rounded: bool) -> Keys:
@@ -138,12 +139,11 @@ def cell_keys(cells: NDArray, rounded: bool) -> Keys:
         cells = _with_own_type(cells)
     if cells.dtype.kind in "mM":
         micro = cells.astype(f"{cells.dtype.kind}8[us]")
-        nano = (cells - micro).astype("m8[ns]")
-        return mix(micro.view(np.uint64)) + nano.view(np.uint64)
+        return mix(micro.view("u8")) + (cells - micro).astype("m8[ns]").view("u8")
     if cells.dtype.kind not in "biuf":
         return _text_keys(cells.astype(object, copy=False))
     keys = _bits(_canonical(cells, rounded))
-    if cells.dtype.kind in "iu" and not rounded and cells.max(initial=0) > 2**53:
+    if cells.dtype.kind in "iu" and not rounded and np.abs(cells).max(initial=0) > 2**53:
         # Long ids differ in digits that float64 cannot hold.
         with np.errstate(invalid="ignore"):
             lost = cells - cells.astype(np.float64).astype(cells.dtype)
@@ -152,8 +152,9 @@ def cell_keys(cells: NDArray, rounded: bool) -> Keys:
 
 
 def _canonical(numbers: NDArray, rounded: bool) -> NDArray:
-    with np.errstate(over="ignore"):
-        numbers = numbers.astype(np.float32) if rounded else numbers
+    if rounded:
+        with np.errstate(over="ignore"):
+            numbers = numbers.astype(np.float64, copy=False).astype(np.float32)
     if numbers.dtype.kind == "f" and (missing := np.isnan(numbers)).any():
         return np.where(missing, np.nan, numbers)
     return numbers
@@ -167,10 +168,11 @@ def _float_keys(values: Matrix, rounded: bool) -> Keys:
 
 
 def _bits(numbers: NDArray) -> Keys:
-    # Adding 0.0 turns -0.0 into 0.0.
-    bits = np.add(numbers, 0.0, dtype=np.float64).view(np.uint64)
-    bits ^= bits >> _FOLD
-    return bits
+    """The bits of float64 values, sign and exponent lowest, with -0.0 as 0.0.
+
+    Round numbers differ only in those, which a product would push out of the top.
+    """
+    return np.add(numbers, 0.0, out=np.empty(len(numbers), ">f8"), dtype="f8").view("<u8")
 
 
 def _with_own_type(cells: NDArray) -> NDArray:

@@ -1,7 +1,5 @@
 """The values of a table as NumPy arrays, copied only if its container demands it."""
 
-from __future__ import annotations
-
 import math
 from contextlib import suppress
 from numbers import Number
@@ -63,11 +61,7 @@ def as_grid(table: Table) -> Table:
 
 def column_at(grid: Table, position: int) -> Table:
     if is_frame(grid):
-        return (
-            grid.iloc[:, position]
-            if is_pandas(grid)
-            else wrap(grid)[:, position].to_native()
-        )
+        return wrap(grid)[:, position].to_native()
     return (
         grid[:, [position]].toarray()[:, 0] if sparse.issparse(grid) else grid[:, position]
     )

@@ -1,7 +1,5 @@
 """Means, covariances and the distances that a covariance defines, in float64."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -141,7 +139,7 @@ def known_whitening(covariance: Floats, gap: Floats) -> Whitening:
     """
     variances = covariance if covariance.ndim == 1 else np.diag(covariance)
     varies = variances > 0
-    unit = 1 / _nonzero(np.where(varies, np.sqrt(variances), np.abs(gap)))
+    unit = 1 / np.where(varies, np.sqrt(variances), np.where(gap, np.abs(gap), 1))
     if covariance.ndim == 1:
         return Whitening(unit * varies, None if varies.all() else unit * ~varies / _FLAT)
     values, vectors = np.linalg.eigh(covariance * unit * unit[:, np.newaxis])
@@ -166,7 +164,8 @@ def pooled_whitening(samples: Sequence[tuple[Rows, Floats]], gap: Floats) -> Whi
 
     covariance = covariance_in(None)
     spread = np.sqrt(np.maximum(np.diag(covariance), 0))
-    unit = 1 / _nonzero(np.maximum(spread, 1e-3 * np.abs(gap)))
+    spread = np.maximum(spread, 1e-3 * np.abs(gap))
+    unit = 1 / np.where(spread > 0, spread, 1)
     values, vectors = np.linalg.eigh(covariance * unit * unit[:, np.newaxis])
     basis = unit[:, np.newaxis] * vectors
     basis /= np.sqrt(np.maximum(values, _TRUSTED_VARIANCE))
@@ -181,7 +180,3 @@ def pooled_whitening(samples: Sequence[tuple[Rows, Floats]], gap: Floats) -> Whi
         basis[:, kept] / np.sqrt(values[kept]),
         basis[:, ~kept] * np.sqrt(_TRUSTED_VARIANCE) / _FLAT,
     )
-
-
-def _nonzero(spread: Floats) -> Floats:
-    return np.where(spread > 0, spread, 1.0)

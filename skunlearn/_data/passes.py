@@ -1,7 +1,5 @@
 """The engine for passes over rows: one cache-sized block at a time, on threads."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
@@ -58,7 +56,7 @@ class Job(NamedTuple):
 class Deferred(Generic[T]):
     """A job that joins the next pass over its rows, or makes its own if none comes."""
 
-    def __init__(self, source: BlockSource, job: Job) -> None:
+    def __init__(self, source: "BlockSource", job: Job) -> None:
         self._source, self.job = source, job
         self.parts: list | None = None
 
@@ -90,7 +88,7 @@ class BlockSource(ABC):
 
     def reduce(self, job: Job, length: int | None = None) -> Any:
         """Make one pass, which also does the jobs that were deferred."""
-        waiting = self._take_waiting()
+        waiting = self.take_waiting()
         *others, own = self.run([*(each.job for each in waiting), job], length)
         for deferred, parts in zip(waiting, others, strict=True):
             deferred.parts = parts
@@ -101,7 +99,7 @@ class BlockSource(ABC):
         self._waiting.append(Deferred(self, Job(job, join)))
         return self._waiting[-1]
 
-    def _take_waiting(self) -> list[Deferred]:
+    def take_waiting(self) -> list[Deferred]:
         waiting, self._waiting = self._waiting, []
         return waiting
 

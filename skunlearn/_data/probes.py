@@ -1,18 +1,15 @@
 """Choosing a few columns that tell a table's rows apart, and finding them in another."""
 
-from __future__ import annotations
-
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import reduce
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from .._typing import Table
-from .hashing import Digest, Keys, cell_keys, mix, row_keys
-from .matrices import as_array, as_grid, column_at
+from .hashing import KeySource, cell_keys, join_keys, key_source, row_keys
+from .matrices import as_matrix, column_at
 from .tables import column_names, is_frame, series_name, take_columns, take_rows
 
 #: The position that stands for whole rows.
@@ -41,8 +38,8 @@ class Probes:
     rounds_rows: bool = True
 
     @classmethod
-    def choose(cls, features: Table, grid: Table, n_rows: int) -> Probes:
-        """``grid`` is ``as_grid(features)``, which may be only some of the ``n_rows``."""
+    def choose(cls, features: Table, grid: Table, n_rows: int) -> "Probes":
+        """``grid`` has the values of ``features``, which may be some of ``n_rows``."""
         names, (length, width) = _names(features), grid.shape
         starts = np.arange(_N_RUNS)[:, np.newaxis] * length // _N_RUNS
         rows = np.unique(np.minimum(starts + np.arange(_RUN_LENGTH), length - 1))
@@ -61,33 +58,44 @@ class Probes:
             chosen.append(ALL_COLUMNS)
         return cls(names, width, tuple(chosen), rounded == exact)
 
-    def digests(self, grid: Table, id_keys: Keys | None) -> dict[Any, Digest]:
-        """The digest of each probe, from a grid that is laid out like the features."""
-        return {at: Digest.of(self._keys(grid, at), id_keys) for at in self.positions}
-
-    def columns(self) -> Sequence[Hashable]:
-        """The names of the columns that are hashed."""
-        if ALL_COLUMNS in self.positions or len(self.names) != self.width:
-            return self.names
-        return [self.names[at] for at in self.positions]
-
-    def find(self, table: Table) -> dict[int, Keys]:
-        """The keys of those probes that ``table`` has: by name, or else by position."""
-        shared = set(self.names) & set(column_names(table) or ())
-        if shared and len(self.names) == self.width:
-            found = {
-                at: row_keys(table[self.names[at]], rounded=True)
-                for at in self.positions
-                if at != ALL_COLUMNS and self.names[at] in shared
-            }
-            if ALL_COLUMNS in self.positions and len(shared) == self.width:
-                found[ALL_COLUMNS] = self._keys(
-                    take_columns(table, self.names), ALL_COLUMNS
-                )
-            return found
-        grid = as_grid(table[self.names[0]] if shared else table)
+    def sources(self, grid: Table) -> dict[int, KeySource]:
+        """The keys of each probe, if ``grid`` is laid out like the features."""
         positions = self.positions if grid.shape[1] == self.width else ()
-        return {at: self._keys(grid, at) for at in positions}
+        return {
+            at: key_source(grid, rounded=self.rounds_rows)
+            if at == ALL_COLUMNS
+            else key_source(column_at(grid, at), rounded=True)
+            for at in positions
+        }
+
+    def find(self, table: Table, grid: Table) -> dict[int, KeySource]:
+        """The keys of those probes that a table has: by name, or else by position."""
+        shared = set(self.names) & set(column_names(table) or ())
+        if not shared or not is_frame(grid):
+            return self.sources(grid)
+        if len(self.names) != self.width:  # Some column holds vectors.
+            with suppress(ValueError):
+                chosen = take_columns(
+                    table, [name for name in self.names if name in shared]
+                )
+                return self.sources(as_matrix(chosen, "table"))
+            return {}
+        found = {
+            at: key_source(table[self.names[at]], rounded=True)
+            for at in self.positions
+            if at != ALL_COLUMNS and self.names[at] in shared
+        }
+        if ALL_COLUMNS in self.positions and len(shared) == self.width:
+            found[ALL_COLUMNS] = key_source(
+                take_columns(table, self.names), rounded=self.rounds_rows
+            )
+        return found
+
+    def cover(self, table: Table, width: int, positions: tuple[int, ...]) -> bool:
+        """Whether the probes at ``positions`` take in every column of a table."""
+        has_others = self.are_named_in(table) and {*_names(table)} != {*self.names}
+        has_all = ALL_COLUMNS in positions or len(positions) == self.width
+        return width == self.width and has_all and not has_others
 
     def are_named_in(self, table: Table) -> bool:
         return not set(self.names).isdisjoint(column_names(table) or ())
@@ -96,11 +104,6 @@ class Probes:
         if position == ALL_COLUMNS or len(self.names) != self.width:
             return "the features"
         return f"the values of column {self.names[position]!r}"
-
-    def _keys(self, grid: Table, position: int) -> Keys:
-        if position == ALL_COLUMNS:
-            return row_keys(grid, rounded=self.rounds_rows)
-        return cell_keys(as_array(column_at(grid, position)), True)
 
 
 def _names(table: Table) -> tuple[Hashable, ...]:
@@ -113,16 +116,10 @@ def _most_varied(sample: Table, count: int) -> tuple[list[int], int]:
     width = sample.shape[1]
     candidates = np.arange(0, width, -(-width // _N_CANDIDATES))
     if is_frame(sample) or sample.dtype == object:
-        keys = np.array(
-            [cell_keys(as_array(column_at(sample, at)), True) for at in candidates.tolist()]
-        )
+        columns = (column_at(sample, at) for at in candidates.tolist())
+        keys = np.array([row_keys(column, rounded=True) for column in columns])
     else:
         keys = cell_keys(sample.T[candidates].ravel(), True).reshape(len(candidates), -1)
     variety = np.count_nonzero(np.diff(np.sort(keys)), axis=1)
     best = np.argsort(-variety, kind="stable")[:count]
     return candidates[best].tolist(), len(np.unique(join_keys(keys[best])))
-
-
-def join_keys(columns: Iterable[Keys]) -> Keys:
-    """One key for each row, from the keys of its columns."""
-    return reduce(lambda joined, keys: mix(joined + keys), columns, np.zeros(1, np.uint64))

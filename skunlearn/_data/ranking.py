@@ -1,7 +1,5 @@
 """The order in which forget rows go."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Any
 

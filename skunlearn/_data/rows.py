@@ -4,8 +4,6 @@ The input is never copied whole or written to. Each block is brought to one layo
 (C order or canonical CSR), so that results do not depend on how rows are stored.
 """
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Any, Self
 
@@ -17,7 +15,8 @@ from .centred import ROWS_PER_SWEEP
 from .passes import Block, BlockSource, Deferred, Job, add_up, run_jobs
 from .threads import Scratch
 
-BLOCK_BYTES = 2**21
+# With smaller blocks the threads spend their time handing over the interpreter lock.
+BLOCK_BYTES = 2**22
 # Up to this many values float32 input is promoted, and so gives exactly the result
 # of its float64 copy. Beyond it the promotion would cost as much as the whole fit.
 MAX_PROMOTED_VALUES = 2**24
@@ -55,14 +54,6 @@ class Rows(BlockSource):
     def is_sparse(self) -> bool:
         return sparse.issparse(self._matrix)
 
-    @property
-    def has_block_layout(self) -> bool:
-        """Whether its blocks are views, which cost nothing to read."""
-        whole = self._positions is None and not self.is_sparse
-        return (
-            whole and self._matrix.flags.c_contiguous and self._matrix.dtype == self.dtype
-        )
-
     def __len__(self) -> int:
         if self._positions is None:
             return int(self._matrix.shape[0])
@@ -72,15 +63,15 @@ class Rows(BlockSource):
         """A view of some of the rows."""
         return type(self)(self._matrix, self.name, self._locate(positions), self.dtype)
 
-    def astype(self, dtype: Any) -> Rows:
+    def astype(self, dtype: Any) -> "Rows":
         """A view whose blocks have another precision."""
         if self.dtype == dtype:
             return self
         return type(self)(self._matrix, self.name, self._positions, dtype)
 
-    def take(self, positions: Positions) -> Matrix:
-        """A copy of a few rows, checked to be finite."""
-        values = self.read(positions)
+    def take(self) -> Matrix:
+        """A copy of these few rows, checked to be finite."""
+        values = self.read(np.arange(len(self)))
         self.check_finite(values.data if self.is_sparse else values)
         return values
 
@@ -93,7 +84,7 @@ class Rows(BlockSource):
                 f"{MAX_LOADED_VALUES:,} values a set; {self.name} has {n_values:,}. "
                 "'likelihood_ratio' and 'matching' have no such limit."
             )
-        return self.astype(np.float64).take(np.arange(len(self)))
+        return self.astype(np.float64).take()
 
     def column(self) -> Floats:
         """The values of the only feature, in float64."""
@@ -155,10 +146,18 @@ class Rows(BlockSource):
             values.sum_duplicates()
             return values
         if isinstance(where, slice) or not matrix.flags.c_contiguous:
-            return np.ascontiguousarray(matrix[where], dtype=self.dtype)
-        out = scratch and scratch.array("rows", (len(where), self.n_features), matrix.dtype)
-        # In any mode but "raise", take writes straight into its output.
-        return matrix.take(where, 0, out, mode="clip").astype(self.dtype, copy=False)
+            values = matrix[where]
+        else:
+            out = scratch and scratch.array(
+                "rows", (len(where), self.n_features), matrix.dtype
+            )
+            # In any mode but "raise", take writes straight into its output.
+            values = matrix.take(where, 0, out, mode="clip")
+        if scratch is None or (values.flags.c_contiguous and values.dtype == self.dtype):
+            return np.ascontiguousarray(values, dtype=self.dtype)
+        converted = scratch.array("converted", values.shape, self.dtype)
+        converted[:] = values
+        return converted
 
     def run(self, jobs: list[Job], length: int | None) -> list[list]:
         length, scratch = length or self.block_length, Scratch()

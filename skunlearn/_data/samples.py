@@ -1,7 +1,5 @@
 """The forget and retain samples, as features for ranking and for certifying."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +11,7 @@ from scipy import sparse
 
 from .._meta import is_stateless
 from .._typing import Estimator, Positions, Table
+from . import tables
 from .aligned import check_per_row
 from .dask.collection import is_dask
 from .dask.partitions import Partitioned
@@ -23,15 +22,6 @@ from .flagged import FlaggedTable
 from .groups import Grouping
 from .matrices import as_array, as_matrix
 from .rows import Rows
-from .tables import (
-    as_filled_table,
-    column_names,
-    count_rows,
-    match_columns,
-    stack_tables,
-    take_per_row,
-    take_rows,
-)
 
 
 @dataclass(frozen=True)
@@ -105,14 +95,14 @@ class EmbeddedSamples(Samples):
         embedder: Estimator,
         params: dict[str, Any],
     ) -> None:
-        self.n_forget, self.n_retain = n_forget, count_rows(table) - n_forget
+        self.n_forget, self.n_retain = n_forget, tables.count_rows(table) - n_forget
         self.y = y
-        self.columns, self.feature_names = column_names(table), None
+        self.columns, self.feature_names = tables.column_names(table), None
         self.n_features_in = _width(table)
         self.learns_features = not is_stateless(embedder)
         self._table, self._embedder, self._params = table, embedder, params
         # Without labels, a supervised embedder learns to tell the samples apart.
-        is_forget = np.arange(count_rows(table)) < n_forget
+        is_forget = np.arange(tables.count_rows(table)) < n_forget
         self._target = is_forget.astype(int) if y is None else y
 
     @cached_property
@@ -133,18 +123,15 @@ class EmbeddedSamples(Samples):
         """The embedder's output is checked as soon as there is any."""
 
     def fingerprint(self) -> Fingerprint:
-        return Fingerprint.of(take_rows(self._table, np.arange(self.n_forget)))
+        return Fingerprint.of(tables.take_rows(self._table, np.arange(self.n_forget)))
 
     def _divide(self, embedded: Table) -> tuple[Rows, Rows]:
         name = "the embedder's output"
         check_per_row(embedded, name, self._table, "its input")
         rows = Rows(as_matrix(embedded, name), name)
         rows.check_finite(rows.mean)
-        positions = np.arange(len(rows))
-        return (
-            rows.subset(positions[: self.n_forget]),
-            rows.subset(positions[self.n_forget :]),
-        )
+        forget, retain = np.split(np.arange(len(rows)), [self.n_forget])
+        return rows.subset(forget), rows.subset(retain)
 
 
 def samples_from_pair(
@@ -157,9 +144,9 @@ def samples_from_pair(
     retain_groups: Table = None,
 ) -> Samples:
     """Check the arguments of ``fit``."""
-    forget = as_filled_table(forget, "forget", lazy=embedder is None)
+    forget = tables.as_filled_table(forget, "forget", lazy=embedder is None)
     if retain is not None:
-        retain = as_filled_table(retain, "retain", lazy=embedder is None)
+        retain = tables.as_filled_table(retain, "retain", lazy=embedder is None)
     if retain is None or (_is_flat(retain) and not _is_flat(forget)):
         raise ValueError(
             "fit takes two samples, (forget, retain), but retain is "
@@ -168,27 +155,26 @@ def samples_from_pair(
             "    model = make_unlearning_pipeline(..., DistributionalUnlearner(), ...)\n"
             "    model.fit(X, y, forget_mask=mask)"
         )
-    columns, lazy = column_names(forget), is_dask(forget) or is_dask(retain)
-    retain = match_columns(retain, "retain", columns, "forget")
+    columns, lazy = tables.column_names(forget), is_dask(forget) or is_dask(retain)
+    retain = tables.match_columns(retain, "retain", columns, "forget")
     forget, forget_groups = _with_groups(forget, "forget", forget_groups)
     retain, retain_groups = _with_groups(retain, "retain", retain_groups)
     groups = forget_groups, retain_groups, ("forget_groups", "retain_groups")
     y = None if lazy else _join_labels(y_forget, y_retain, forget, retain)
     if embedder is not None:
         _check_widths(_width(forget), _width(retain))
-        table = stack_tables(forget, retain)
-        return EmbeddedSamples(table, count_rows(forget), y, embedder, {}).grouped(*groups)
+        table = tables.stack_tables(forget, retain)
+        return EmbeddedSamples(table, tables.count_rows(forget), y, embedder, {}).grouped(
+            *groups
+        )
 
     rows = [as_rows(forget, "forget"), as_rows(retain, "retain")]
     _check_widths(rows[0].n_features, rows[1].n_features)
     # One layout and one precision, so that equal rows get equal scores in both sets.
     if rows[0].is_sparse != rows[1].is_sparse and not lazy:
         rows = [as_rows(sparse.csr_array(each._matrix), each.name) for each in rows]
-    dtype = (
-        min(each.dtype for each in rows)
-        if all(each.is_single for each in rows)
-        else np.float64
-    )
+    are_single = all(each.is_single for each in rows)
+    dtype = min(each.dtype for each in rows) if are_single else np.float64
     return Samples(rows[0].astype(dtype), rows[1].astype(dtype), y, columns).grouped(
         *groups
     )
@@ -200,13 +186,13 @@ def _is_flat(table: Table) -> bool:
         return False
     if is_dask(table):
         return is_numeric_dtype(table.dtype)
-    return as_array(take_rows(table, np.zeros(1, dtype=np.intp))).ndim == 1
+    return as_array(tables.take_rows(table, np.zeros(1, dtype=np.intp))).ndim == 1
 
 
 def _with_groups(table: Table, name: str, groups: Table) -> tuple[Table, Table]:
     """One sample and its checked groups, which are fetched if the sample is lazy."""
     if is_dask(table):
-        table = Partitioned(table, name, {f"{name}_groups": groups})
+        table = Partitioned(table, name, **{f"{name}_groups": groups})
         (groups,) = table.beside.values()
     if groups is not None:
         groups = check_per_row(groups, f"{name}_groups", table, name, same_index=True)
@@ -221,15 +207,17 @@ def samples_from_table(
     forget, retain = table.forget_positions, np.flatnonzero(~table.flagged)
     if y is not None or embedder is not None:
         order = np.concatenate([forget, retain])
-        y = take_rows(y, order)
+        y = tables.take_rows(y, order)
     if embedder is None:
-        rows = as_rows(table.grid, "X")
+        rows = as_rows(table.matrix, "X")
         samples = Samples(rows.subset(forget), rows.subset(retain), y, table.columns)
     else:
-        params = take_per_row(params, len(order), order)
-        samples = EmbeddedSamples(take_rows(X, order), len(forget), y, embedder, params)
+        params = tables.take_per_row(params, len(order), order)
+        samples = EmbeddedSamples(
+            tables.take_rows(X, order), len(forget), y, embedder, params
+        )
     samples.task = table.task
-    groups = take_rows(table.groups, forget), take_rows(table.groups, retain)
+    groups = tables.take_rows(table.groups, forget), tables.take_rows(table.groups, retain)
     return samples.grouped(*groups, (table.groups_name,) * 2)
 
 
@@ -238,7 +226,7 @@ def _join_labels(y_forget: Table, y_retain: Table, forget: Table, retain: Table)
         return None
     if y_forget is None or y_retain is None:
         raise ValueError("y_forget and y_retain must be given together.")
-    return stack_tables(
+    return tables.stack_tables(
         check_per_row(y_forget, "y_forget", forget, "forget"),
         check_per_row(y_retain, "y_retain", retain, "retain"),
     )

@@ -3,19 +3,13 @@
 Frames of pandas, polars and pyarrow all go through narwhals. Only pandas has an index.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
-from narwhals.dependencies import (
-    is_into_dataframe,
-    is_into_series,
-    is_pyarrow_chunked_array,
-)
+from narwhals import dependencies as known
 from scipy import sparse
 
 from .._typing import Positions, Table
@@ -27,12 +21,14 @@ def is_pandas(table: Table) -> bool:
 
 
 def is_frame(table: Table) -> bool:
-    """Whether it is a frame in memory, of any library."""
-    return not isinstance(table, np.ndarray | list) and is_into_dataframe(table)
+    """Whether it is a frame of pandas, polars or pyarrow."""
+    is_other = known.is_polars_dataframe(table) or known.is_pyarrow_table(table)
+    return is_other or isinstance(table, pd.DataFrame)
 
 
 def is_series(table: Table) -> bool:
-    return not isinstance(table, np.ndarray | list) and is_into_series(table)
+    is_other = known.is_polars_series(table) or known.is_pyarrow_chunked_array(table)
+    return is_other or isinstance(table, pd.Series)
 
 
 def wrap(table: Table) -> Any:
@@ -56,15 +52,12 @@ def as_table(table: Table, name: str, *, lazy: bool = False) -> Table:
     if sparse.issparse(table):
         return (table.reshape(-1, 1) if table.ndim == 1 else table).tocsr()
     if is_frame(table):
-        try:
-            wrap(table)
-        except nw.exceptions.DuplicateError as error:
+        names = table.column_names if known.is_pyarrow_table(table) else table.columns
+        if len(set(names)) < len(names):
             raise ValueError(
-                f"The columns of {name} cannot be told apart, because some names repeat. "
-                f"Rename them. {error}"
-            ) from None
-        return table
-    if is_series(table) or isinstance(table, list):
+                f"The columns of {name} cannot be told apart, because some names repeat."
+            )
+    if is_frame(table) or is_series(table) or isinstance(table, list):
         return table
     if isinstance(table, tuple | range):
         return list(table)
@@ -83,7 +76,10 @@ def as_filled_table(table: Table, name: str, *, lazy: bool = False) -> Table:
     table = as_table(table, name, lazy=lazy)
     if not is_dask(table):
         check_shape(getattr(table, "shape", None) or (len(table),), name)
-    if is_pyarrow_chunked_array(table) and wrap(table).dtype in (nw.String, nw.Categorical):
+    if known.is_pyarrow_chunked_array(table) and wrap(table).dtype in (
+        nw.String,
+        nw.Categorical,
+    ):
         return table.to_pylist()  # A vectoriser cannot read pyarrow's scalars.
     return table
 
@@ -101,7 +97,7 @@ def count_rows(table: Table) -> int:
     return int(table.shape[0]) if hasattr(table, "shape") else len(table)
 
 
-def index_of(table: Table) -> pd.Index | None:
+def index_of(table: Table) -> Any:
     index = table if isinstance(table, pd.Index) else getattr(table, "index", None)
     return index if isinstance(index, pd.Index) else None
 
@@ -121,6 +117,8 @@ def series_name(column: Table) -> Hashable:
 
 
 def take_rows(table: Table, positions: Positions) -> Table:
+    if is_pandas(table) or (isinstance(table, np.ndarray) and table.flags.c_contiguous):
+        return table.take(positions, axis=0)
     if is_frame(table) or is_series(table):
         return wrap(table)[positions].to_native()
     if isinstance(table, list):

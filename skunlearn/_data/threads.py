@@ -1,7 +1,5 @@
 """Threads for passes over rows. There are as many as BLAS may use, so its limits apply."""
 
-from __future__ import annotations
-
 import math
 import threading
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """The inverse of an objective's Hessian, whole or in part."""
 
-from __future__ import annotations
-
 import copy
 from contextlib import nullcontext
 
@@ -72,9 +70,7 @@ class InverseHessian:
                     self._blocks[0] if alike else _invert(own_block(k), margin)
                 )
         else:
-            squares = design.sum(
-                lambda block: block.mapped(np.square).transposed_times(own[block.rows])
-            )
+            squares = design.transposed_times(own, np.square)
             self._diagonal = 1 / np.maximum(squares + objective.penalties, 1e-300)
         #: Whether it is the inverse, and not an approximation to it.
         self.is_exact = self._whole is not None or bool(self._blocks and not coupled)
@@ -83,16 +79,13 @@ class InverseHessian:
         if self._diagonal is not None:
             return self._diagonal * gradient
         if self._whole is not None:
-            return (
-                _symmetric_times(self._whole, gradient.T.ravel())
-                .reshape(self.shape[::-1])
-                .T
-            )
+            flat = _symmetric_times(self._whole, gradient.T.ravel())
+            return flat.reshape(self.shape[::-1]).T
         if len(self._blocks) == 1 < gradient.shape[1]:  # Several right-hand sides.
             return _wide_times(self._blocks[0], gradient)
         return np.column_stack(list(map(_symmetric_times, self._blocks, gradient.T)))
 
-    def minus(self, matrix: Floats) -> InverseHessian:
+    def minus(self, matrix: Floats) -> "InverseHessian":
         """A copy with ``matrix`` taken off each output's block."""
         other = copy.copy(self)
         other._blocks = [block - matrix for block in self._blocks]
@@ -111,7 +104,7 @@ class InverseHessian:
     def leverages(self, design: Design) -> Floats:
         """``row @ block @ row`` for each row of ``design`` and each output's block."""
         if (diagonal := self._diagonal) is not None:
-            return design.map(lambda block: block.mapped(np.square).times(diagonal))
+            return design.times(diagonal, np.square)
         return design.map(
             lambda block: np.column_stack(list(map(block.quadratic, self._blocks)))
         )
@@ -135,12 +128,12 @@ def _wide_times(matrix: Floats, columns: Floats) -> Floats:
 
 
 def _symmetric_times(matrix: Floats, vector: Floats) -> Floats:
-    """Reads only half of the matrix, which is most of the cost."""
+    """It reads only half of the matrix, and reading is most of the cost."""
     return blas.dsymv(1.0, matrix.T, vector)
 
 
 def _invert(matrix: Floats, margin: float | None) -> Floats:
-    """Scaled to a unit diagonal first, so that the columns' units cost no digits."""
+    """It scales to a unit diagonal first, so that the columns' units cost no digits."""
     unit = 1 / np.sqrt(np.maximum(np.diag(matrix), 1e-300))
     matrix *= unit
     matrix *= unit[:, np.newaxis]

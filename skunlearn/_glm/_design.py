@@ -1,7 +1,5 @@
 """A design matrix that is read many times."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cached_property
 
@@ -37,14 +35,14 @@ class DesignBlock(Block):
 
     def transposed_times(self, columns: Floats) -> Floats:
         product = self._transposed.dot(columns)
-        return (
-            np.concatenate([product, columns.sum(axis=0, keepdims=True)])
-            if self._intercept
-            else product
-        )
+        if not self._intercept:
+            return product
+        return np.concatenate([product, columns.sum(axis=0, keepdims=True)])
 
-    def mapped(self, function: Callable[[Floats], Floats]) -> DesignBlock:
-        """With ``function``, which must keep 0 and 1, applied to every value."""
+    def mapped(self, function: Callable[[Floats], Floats] | None) -> "DesignBlock":
+        """A block with ``function``, which must keep 0 and 1, applied to every value."""
+        if function is None:
+            return self
         values = self.values
         if sparse.issparse(values):
             values = sparse.csr_array(
@@ -85,27 +83,27 @@ class Design(BlockSource):
         super().__init__()
         self.rows = rows = rows.astype(np.float64)
         self.intercept, self.n_parameters = intercept, rows.n_features + intercept
-        length = length or 2 * rows.block_length
+        length = length or rows.block_length
 
         def read(start: int) -> DesignBlock:
             return DesignBlock(rows.read(slice(start, start + length)), start, intercept)
 
         starts = range(0, len(rows), length)
-        with parallel_map(1 if rows.has_block_layout else len(starts)) as run_all:
+        with parallel_map(len(starts) // 2) as run_all:
             self.blocks = list(run_all(read, starts))
         self.n_stored = sum(block.values.size for block in self.blocks)
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def subset(self, positions: Positions) -> Design:
+    def subset(self, positions: Positions) -> "Design":
         """A copy of some of the rows, in blocks small enough to share among threads."""
         return Design(
-            self.rows.subset(positions), self.intercept, self.rows.block_length // 2 + 1
+            self.rows.subset(positions), self.intercept, self.rows.block_length // 4 + 1
         )
 
-    def without_empty_columns(self) -> tuple[Design, Mask | slice]:
-        """And which parameters are left. Hashed text leaves most of its columns empty."""
+    def without_empty_columns(self) -> "tuple[Design, Mask | slice]":
+        """A narrower design for hashed text, and which of the parameters it has."""
         if self.rows.is_sparse:
             used = np.zeros(self.rows.n_features, dtype=bool)
             for block in self.blocks:
@@ -117,6 +115,15 @@ class Design(BlockSource):
                 return narrow, np.append(used, np.ones(int(self.intercept), dtype=bool))
         return self, slice(None)
 
+    def times(self, parameters: Floats, change: Callable | None = None) -> Floats:
+        """The rows times ``parameters``, after any ``change`` to their values."""
+        return self.map(lambda block: block.mapped(change).times(parameters))
+
+    def transposed_times(self, columns: Floats, change: Callable | None = None) -> Floats:
+        return self.sum(
+            lambda block, own: block.mapped(change).transposed_times(own), columns
+        )
+
     def run(self, jobs: list[Job], length: int | None) -> list[list]:
         return run_jobs(jobs, lambda block: block, self.blocks, _MAX_BATCHES)
 
@@ -127,7 +134,7 @@ class Design(BlockSource):
 
     @cached_property
     def row_norms(self) -> Floats:
-        """Of each row with its 1."""
+        """The length of each row, with the 1 of the intercept."""
 
         def squares(block: DesignBlock) -> Floats:
             if sparse.issparse(block.values):

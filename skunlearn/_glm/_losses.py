@@ -1,12 +1,12 @@
 """Losses of a row's linear outputs ``z``. Arrays have a column for each output."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+from scipy import special
 
 from .._typing import Floats, Positions
 
@@ -23,9 +23,7 @@ class Loss:
     coupled: bool = False
 
 
-def softmax(z: Floats) -> Floats:
-    odds = np.exp(z - z.max(axis=1, keepdims=True))
-    return odds / odds.sum(axis=1, keepdims=True)
+softmax = partial(special.softmax, axis=1)
 
 
 def _multinomial_residual(z: Floats, one_hot: Floats) -> Floats:

@@ -1,7 +1,5 @@
 """The weighted sum of the rows' losses, plus an L2 penalty on all but the intercept."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -39,8 +37,8 @@ class Objective:
         """The side of the Hessian, or of its blocks if the outputs do not interact."""
         return self.penalties.size if self.loss.coupled else len(self.penalties)
 
-    def restricted(self, positions: Positions) -> Objective:
-        """With the losses of only some of the rows."""
+    def restricted(self, positions: Positions) -> "Objective":
+        """The objective with the losses of only some of the rows."""
         targets, weights = self.targets[positions], self.weights[positions]
         return Objective(
             self.design.subset(positions), self.loss, targets, weights, self.penalty
@@ -73,9 +71,8 @@ class Objective:
             def job(block: DesignBlock) -> Floats:
                 change = block.times(direction)
                 if chances is not None:
-                    change -= np.einsum("ik,ik->i", chances[block.rows], change)[
-                        :, np.newaxis
-                    ]
+                    mean_change = np.einsum("ik,ik->i", chances[block.rows], change)
+                    change -= mean_change[:, np.newaxis]
                 return block.transposed_times(curvatures[block.rows] * change)
 
             return self.design.sum(job) + self.penalties * direction

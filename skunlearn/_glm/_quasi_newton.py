@@ -1,7 +1,5 @@
 """Quasi-Newton steps from an approximate inverse Hessian, at one pass each."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 
@@ -11,6 +9,7 @@ from scipy.linalg.lapack import dtrtrs
 from .._typing import Floats
 from ._objective import Objective
 
+# Each trial shortens the step by up to a factor of ten.
 _MAX_TRIALS = 40
 # While no row's curvature changes by more than e to this power, a parabola fits.
 _QUADRATIC = 0.5
@@ -23,12 +22,12 @@ class Iterate:
     outputs: Floats
 
     @classmethod
-    def at(cls, objective: Objective, parameters: Floats) -> Iterate:
+    def at(cls, objective: Objective, parameters: Floats) -> "Iterate":
         parameters = objective.centre(parameters)
         return cls(parameters, *objective.gradient(parameters))
 
-    def towards(self, other: Iterate, share: float) -> Iterate:
-        """By interpolation, and so only as exact as the objective is quadratic."""
+    def towards(self, other: "Iterate", share: float) -> "Iterate":
+        """Interpolate, which is only as exact as the objective is quadratic."""
         if share == 1:
             return other
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
@@ -99,7 +98,7 @@ class _History:
         )
 
     def apply(self, gradient: Floats, guess: Floats) -> Floats:
-        """The two-loop recursion, as two triangular solves.
+        """Do the two-loop recursion of L-BFGS, as two triangular solves.
 
         The preconditioner is linear, so its ``guess`` for the gradient is all it must give.
         """
@@ -125,11 +124,12 @@ def _step(
         with np.errstate(invalid="ignore", over="ignore"):
             new_slope = float(np.vdot(trial.gradient, direction))
         secant = slope / (slope - new_slope) if slope < new_slope < np.inf else 0.0
-        bend = objective.loss.concordance * np.abs(trial.outputs - base.outputs).max()
-        if bend < _QUADRATIC and secant:
+        # No row's curvature changed by more than e to this power.
+        log_drift = objective.loss.concordance * np.abs(trial.outputs - base.outputs).max()
+        if log_drift < _QUADRATIC and secant:
             return trial, min(secant, 3.0)
         # Where losses level off into straight lines, a gentle slope can hide a long climb.
-        if new_slope <= (-0.3 * slope if bend < 2 else 0):
+        if new_slope <= (-0.3 * slope if log_drift < 2 else 0):
             return trial, 1.0
         length *= min(max(secant, 0.1), 0.9)
     return None

@@ -1,7 +1,5 @@
 """A pipeline that deletes rows before it fits."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable
 from types import SimpleNamespace
@@ -9,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
+from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils import Bunch, Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
@@ -18,10 +16,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._data.flagged import FlaggedTable, ForgetRule, flag_rows
 from .._data.tables import as_filled_table, take_per_row, take_rows
-from .._meta import is_active, without_learning
+from .._meta import delegate, forward, is_active, without_learning
 from .._selection.unlearner import DistributionalUnlearner
 from .._typing import Estimator, Mask, Table
-from ..certificates import SelectionCertificate
 from .steps import (
     Steps,
     address_weights,
@@ -32,21 +29,40 @@ from .steps import (
     params_for,
     stock_pipeline,
 )
-from .vanished import classes_if_any_vanish, sole_class_output, widen
+from .vanished import classes_if_any_vanish, widen
 
-_ROUTED_METHODS = (
-    "fit",
-    "predict",
-    "predict_proba",
-    "predict_log_proba",
-    "decision_function",
-    "score",
-    "transform",
-)
+_PER_CLASS_METHODS = ("predict_proba", "predict_log_proba", "decision_function")
+_ROUTED_METHODS = ("fit", "predict", "score", "transform", *_PER_CLASS_METHODS)
+_TASKS = {"classifier": "classification", "regressor": "regression"}
 
 
-def _steps_have(method: str) -> Callable[[UnlearningPipeline], bool]:
+def _steps_have(method: str) -> "Callable[[UnlearningPipeline], bool]":
     return lambda self: hasattr(stock_pipeline(self.steps), method)
+
+
+def _for_all_classes(method: str) -> Any:
+    def call(self: Estimator, X: Table, **params: Any) -> Any:
+        pipeline = self._fitted()
+        if self._all_classes is None:
+            return getattr(pipeline, method)(X, **params)
+        if len(pipeline.classes_) == 1:
+            output = np.full(
+                (len(pipeline.predict(X)), 1), float(method == "predict_proba")
+            )
+        else:
+            output = getattr(pipeline, method)(X, **params)
+        return widen(output, method, pipeline.classes_, self._all_classes)
+
+    call.__name__, call.__doc__ = method, f"Call ``{method}``, for all of ``classes_``."
+    return available_if(_steps_have(method))(call)
+
+
+def _seen_in_fit(name: str) -> property:
+    def get(self: Estimator) -> Any:
+        source = self.pipeline_ if hasattr(self._fitted(), name) else self.unlearner_
+        return getattr(source, name)
+
+    return property(get, doc=f"The ``{name}`` of the rows that were given to ``fit``.")
 
 
 class UnlearningPipeline(BaseEstimator):
@@ -81,7 +97,8 @@ class UnlearningPipeline(BaseEstimator):
         What their deletion guarantees.
     classes_ : ndarray
         A classifier's classes before the deletion. One that was deleted in full has
-        probability 0; if one class is left, it is always predicted.
+        probability 0, and the lowest float32 as its decision value. If one class is
+        left, it is always predicted.
 
     Examples
     --------
@@ -178,13 +195,7 @@ class UnlearningPipeline(BaseEstimator):
         unlearner = clone(self.steps[find_unlearner(self.steps)][1])
         pipeline = stock_pipeline(self.steps)
         X = as_filled_table(X, "X")
-        task = (
-            "classification"
-            if is_classifier(pipeline)
-            else "regression"
-            if is_regressor(pipeline)
-            else None
-        )
+        task = _TASKS.get(get_tags(pipeline).estimator_type)
         if task is not None and y is None:
             raise ValueError("The model requires y to be passed, but the target y is None.")
         mask = flag_rows(X, forget_mask, self.forget)
@@ -210,49 +221,19 @@ class UnlearningPipeline(BaseEstimator):
         else:
             pipeline.fit(X, y, **params)
 
-        self.pipeline_, self.unlearner_, self._all_classes = (
-            pipeline,
-            unlearner,
-            all_classes,
-        )
+        self.pipeline_, self.unlearner_ = pipeline, unlearner
+        self._all_classes = all_classes
         at, others = find_unlearner(self.steps), pipeline.steps[: len(self.steps) - 1]
         self._fitted_steps = [*others[:at], (self.steps[at][0], unlearner), *others[at:]]
         return self
 
-    @available_if(_steps_have("predict"))
-    def predict(self, X: Table, **params: Any) -> Any:
-        """Predict with the model fitted on the rows that stay."""
-        return self._fitted().predict(X, **params)
-
-    @available_if(_steps_have("predict_proba"))
-    def predict_proba(self, X: Table, **params: Any) -> Any:
-        """Class probabilities, with a column for each of ``classes_``."""
-        return self._per_class("predict_proba", X, params)
-
-    @available_if(_steps_have("predict_log_proba"))
-    def predict_log_proba(self, X: Table, **params: Any) -> Any:
-        """Log-probabilities, with a column for each of ``classes_``."""
-        return self._per_class("predict_log_proba", X, params)
-
-    @available_if(_steps_have("decision_function"))
-    def decision_function(self, X: Table, **params: Any) -> Any:
-        """Decision values; a class deleted in full gets the lowest float32."""
-        return self._per_class("decision_function", X, params)
-
-    @available_if(_steps_have("score_samples"))
-    def score_samples(self, X: Table) -> Any:
-        """The last step's ``score_samples``."""
-        return self._fitted().score_samples(X)
-
-    @available_if(_steps_have("score"))
-    def score(self, X: Table, y: Table = None, **params: Any) -> float:
-        """The last step's score on all rows. To tune ``n_r``, see unlearning_scorer."""
-        return self._fitted().score(X, y, **params)
-
-    @available_if(_steps_have("transform"))
-    def transform(self, X: Table, **params: Any) -> Any:
-        """Transform with the fitted steps. No row is dropped."""
-        return self._fitted().transform(X, **params)
+    predict = delegate("predict", "pipeline_", _steps_have)
+    predict_proba = _for_all_classes("predict_proba")
+    predict_log_proba = _for_all_classes("predict_log_proba")
+    decision_function = _for_all_classes("decision_function")
+    score_samples = delegate("score_samples", "pipeline_", _steps_have)
+    score = delegate("score", "pipeline_", _steps_have)
+    transform = delegate("transform", "pipeline_", _steps_have)
 
     @available_if(_steps_have("transform"))
     def fit_transform(self, X: Table, y: Table = None, **params: Any) -> Any:
@@ -271,11 +252,7 @@ class UnlearningPipeline(BaseEstimator):
             self.pipeline_.set_output(transform=transform)
         return self
 
-    @property
-    def certify_(self) -> SelectionCertificate:
-        """What the deletion guarantees."""
-        check_is_fitted(self)
-        return self.selection_.certificate
+    certify_ = forward("certify_", "unlearner_")
 
     @property
     def classes_(self) -> NDArray:
@@ -283,15 +260,8 @@ class UnlearningPipeline(BaseEstimator):
         remaining = self._fitted().classes_
         return remaining if self._all_classes is None else self._all_classes
 
-    @property
-    def n_features_in_(self) -> int:
-        """The number of columns seen in ``fit``."""
-        return self._input_attribute("n_features_in_")
-
-    @property
-    def feature_names_in_(self) -> NDArray:
-        """The names of the columns seen in ``fit``."""
-        return self._input_attribute("feature_names_in_")
+    n_features_in_ = _seen_in_fit("n_features_in_")
+    feature_names_in_ = _seen_in_fit("feature_names_in_")
 
     @property
     def named_steps(self) -> Bunch:
@@ -309,10 +279,8 @@ class UnlearningPipeline(BaseEstimator):
         sliced = copy.copy(self)
         sliced.steps = self.steps[key]
         if hasattr(self, "pipeline_"):
-            sliced._fitted_steps, sliced.pipeline_ = (
-                part.steps,
-                stock_pipeline(part.steps),
-            )
+            sliced._fitted_steps = part.steps
+            sliced.pipeline_ = stock_pipeline(part.steps)
         return sliced
 
     def get_metadata_routing(self) -> MetadataRouter:
@@ -331,9 +299,6 @@ class UnlearningPipeline(BaseEstimator):
         tags.array_api_support = False
         return tags
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "pipeline_")
-
     def __getstate__(self) -> dict[str, Any]:
         return without_learning(super().__getstate__(), "pipeline_", ["steps"])
 
@@ -341,34 +306,17 @@ class UnlearningPipeline(BaseEstimator):
         """The hook by which scikit-learn's HTML diagram lays out a composite."""
         steps = self._current_steps()
         shown = [step if is_active(step) else "passthrough" for _, step in steps]
+        labels = {"names": [name for name, _ in steps], "name_details": [*map(str, shown)]}
         return SimpleNamespace(
-            kind="serial",
-            estimators=shown,
-            names=[name for name, _ in steps],
-            name_details=[str(step) for step in shown],
-            dash_wrapped=False,
+            kind="serial", estimators=shown, dash_wrapped=False, **labels
         )
 
     def _current_steps(self) -> Steps:
         return getattr(self, "_fitted_steps", self.steps)
 
     def _fitted(self) -> Pipeline:
-        check_is_fitted(self)
+        check_is_fitted(self, "pipeline_")
         return self.pipeline_
-
-    def _input_attribute(self, name: str) -> Any:
-        pipeline = self._fitted()
-        return getattr(pipeline if hasattr(pipeline, name) else self.unlearner_, name)
-
-    def _per_class(self, method: str, X: Table, params: dict[str, Any]) -> Any:
-        pipeline = self._fitted()
-        if self._all_classes is None:
-            return getattr(pipeline, method)(X, **params)
-        if len(pipeline.classes_) == 1:
-            output = sole_class_output(len(pipeline.predict(X)), method)
-        else:
-            output = getattr(pipeline, method)(X, **params)
-        return widen(output, method, pipeline.classes_, self._all_classes)
 
 
 def make_unlearning_pipeline(

@@ -1,7 +1,5 @@
 """Cross-validating the budget, with one ranking for each fold."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -163,10 +161,8 @@ class BudgetSearchCV(MetaEstimatorMixin, BaseEstimator):
                 progress(scored, "Fitting", self.verbose, len(budgets) * len(folds))
             )
         name = f"{model.steps[find_unlearner(model.steps)][0]}__n_r"
-        fitted: dict[str, Any] = {
-            "cv_results_": tabulate(name, budgets, rows),
-            "n_splits_": len(folds),
-        }
+        fitted: dict[str, Any] = {"cv_results_": tabulate(name, budgets, rows)}
+        fitted["n_splits_"] = len(folds)
 
         try:
             best = choose(fitted["cv_results_"])

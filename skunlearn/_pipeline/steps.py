@@ -1,7 +1,5 @@
 """Stock Pipelines built from the steps of an UnlearningPipeline."""
 
-from __future__ import annotations
-
 from itertools import takewhile
 from typing import Any, TypeAlias
 

@@ -1,7 +1,5 @@
 """A classifier's output for all the classes, when deletion has emptied some."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -38,8 +36,3 @@ def widen(output: Floats, method: str, remaining: NDArray, classes: NDArray) -> 
     wide = np.full((len(output), len(classes)), _FILL[method], dtype=output.dtype)
     wide[:, np.searchsorted(classes, remaining)] = output
     return wide[:, 1] - wide[:, 0] if decision and len(classes) == 2 else wide
-
-
-def sole_class_output(n_rows: int, method: str) -> Floats:
-    """What ``method`` gives for the only class that is left."""
-    return np.full((n_rows, 1), 1.0 if method == "predict_proba" else 0.0)

@@ -1,7 +1,5 @@
 """The certified levels against the budget."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Any
 

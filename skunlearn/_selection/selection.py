@@ -1,7 +1,5 @@
 """The rows chosen for deletion from one table."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,8 +8,9 @@ from numpy.typing import NDArray
 from .._checks import check_option
 from .._data.dask.collection import is_dask
 from .._data.dask.filtering import filter_lazily
-from .._data.identity import Reader, RowIdentity, survey_index
-from .._data.tables import as_table, column_names, take_rows
+from .._data.identity import RowIdentity, explaining_refusal
+from .._data.survey import Reader, survey_index
+from .._data.tables import as_table, take_rows
 from .._typing import Mask, Positions, Table
 from ..certificates import SelectionCertificate
 
@@ -79,19 +78,17 @@ class Selection:
         by_position = check_option(by, "by", ["auto", "position"]) == "position"
 
         def choose(read: Reader) -> Mask:
-            if not by_position:
-                return self._keep_mask_for(table, "table", read)
-            self._identity.check_length(read(survey_index).n_rows, "table")
+            with explaining_refusal("table", 'apply(table, by="position")'):
+                if not by_position:
+                    return self._keep_mask_for(table, read)
+                self._identity.check_length(read(survey_index).n_rows)
             return self.keep_mask
 
         if is_dask(table):
-            columns = self._identity.columns_to_read(column_names(table))
-            return filter_lazily(table, [] if by_position else columns, choose)
+            return filter_lazily(table, choose)
         return take_rows(table, np.flatnonzero(choose(lambda survey: survey(table))))
 
-    def _keep_mask_for(
-        self, table: Table, name: str, read: Reader, labels: Table = None
-    ) -> Mask:
+    def _keep_mask_for(self, table: Table, read: Reader, labels: Table = None) -> Mask:
         """The rows that stay in a table that may list them in another order."""
-        ids = self._identity.locate(table, name, read, labels)
+        ids = self._identity.locate(table, read, labels)
         return self.keep_mask if ids is None else ~ids.isin(self.removed_ids)

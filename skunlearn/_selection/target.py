@@ -1,7 +1,5 @@
 """A budget given as the guarantee that it must reach."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, fields
 from typing import Any

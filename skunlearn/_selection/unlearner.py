@@ -1,7 +1,5 @@
 """Choosing the forget rows to delete."""
 
-from __future__ import annotations
-
 import warnings
 from typing import Any, Self
 
@@ -157,7 +155,7 @@ class DistributionalUnlearner(BaseEstimator):
         self : DistributionalUnlearner
         """
         seed = self._check_params()
-        embedder = _seeded(self.embedder, seed)
+        embedder = seeded_copy(self.embedder, seed)
         groups = forget_groups, retain_groups
         self._fit(
             samples_from_pair(forget, retain, y_forget, y_retain, embedder, *groups), seed
@@ -299,21 +297,22 @@ class DistributionalUnlearner(BaseEstimator):
     ) -> Selection:
         """``select`` on checked input; a pipeline brings its own embedder."""
         seed = self._check_params()
-        samples = samples_from_table(table, _seeded(embedder, seed), embedder_params)
+        samples = samples_from_table(table, seeded_copy(embedder, seed), embedder_params)
         positions = table.forget_positions
         removed_ids = self._fit(
             samples, seed, lambda at: name_rows(table.row_names, positions[at])
         )
         keep_mask = np.ones(len(table.flagged), dtype=bool)
         keep_mask[positions[self.removed_forget_indices_]] = False
-        return Selection(keep_mask, removed_ids, self.certify_, table.identity(keep_mask))
+        identity = table.identity(keep_mask, is_numeric=embedder is None)
+        return Selection(keep_mask, removed_ids, self.certify_, identity)
 
     def _rank_table(
         self, table: FlaggedTable, embedder: Estimator, embedder_params: dict[str, Any]
     ) -> Positions:
         """The positions in the table that ``_select`` would delete first, uncertified."""
         seed = self._check_params()
-        samples = samples_from_table(table, _seeded(embedder, seed), embedder_params)
+        samples = samples_from_table(table, seeded_copy(embedder, seed), embedder_params)
         return table.forget_positions[self._rank(samples, seed).order]
 
     def _rank(self, samples: Samples, seed: int) -> Ranking:
@@ -324,8 +323,12 @@ class DistributionalUnlearner(BaseEstimator):
         """Set every fitted attribute, or none; return the ids of the removed rows."""
         target = self.n_r if isinstance(self.n_r, Target) else None
         n_removed = 0 if target else count_budget(self.n_r, samples.n_forget)
-        witness, split_rng = _seeded(self.witness, seed), np.random.default_rng([seed, 2])
-        resolve(self.strategy)._announce(samples)
+        witness, split_rng = (
+            seeded_copy(self.witness, seed),
+            np.random.default_rng([seed, 2]),
+        )
+        strategy = resolve(self.strategy)
+        strategy._announce(samples)
         evidence = gather_evidence(samples, self.family, witness, self.delta, split_rng)
         ranking = self._rank(samples, seed)
         fingerprint = samples.fingerprint()
@@ -334,18 +337,13 @@ class DistributionalUnlearner(BaseEstimator):
 
         positions = np.flatnonzero(ranking.first(n_removed))
         removed_ids = ids_at(positions)
+        record = {"delta": float(self.delta), "metric": self.metric, "seed": seed}
+        record |= {
+            "strategy": strategy._describe(),
+            "removed_digest": digest_ids(removed_ids),
+        }
         certificate = issue(
-            evidence,
-            samples,
-            ranking,
-            positions,
-            self.family,
-            fixed_budget=target is None,
-            delta=float(self.delta),
-            strategy=resolve(self.strategy)._describe(),
-            metric=self.metric,
-            seed=seed,
-            removed_digest=digest_ids(removed_ids),
+            evidence, samples, ranking, positions, self.family, not target, **record
         )
         path = Path(evidence, ranking, n_removed)
         if evidence.misfits:
@@ -359,20 +357,13 @@ class DistributionalUnlearner(BaseEstimator):
         self.n_r_, self.removed_forget_indices_ = n_removed, positions
         self.certify_, self._ranking, self._path = certificate, ranking, path
         self._fingerprint, self._columns = fingerprint, samples.columns
-        self._describe_input(samples)
-        return removed_ids
-
-    def _describe_input(self, samples: Samples) -> None:
         self.__dict__.pop("n_features_in_", None)
         self.__dict__.pop("feature_names_in_", None)
         if samples.n_features_in is not None:
             self.n_features_in_ = samples.n_features_in
         if samples.columns and all(isinstance(name, str) for name in samples.columns):
             self.feature_names_in_ = np.array(samples.columns, dtype=object)
-
-
-def _seeded(estimator: Estimator, seed: int) -> Estimator:
-    return None if estimator is None else seeded_copy(estimator, seed)
+        return removed_ids
 
 
 def _check_estimator(estimator: Estimator, name: str, method: str) -> None:

@@ -1,7 +1,5 @@
 """Certificates as audit records: readable when shown, and stored as JSON."""
 
-from __future__ import annotations
-
 import json
 from abc import ABC, abstractmethod
 from typing import ClassVar, Self
@@ -33,11 +31,7 @@ class Certificate(ABC):
 
     def to_json(self) -> str:
         """The certificate as strict JSON, with a format version."""
-        header = {
-            "format": FORMAT,
-            "format_version": FORMAT_VERSION,
-            "kind": self._kind,
-        }
+        header = {"format": FORMAT, "format_version": FORMAT_VERSION, "kind": self._kind}
         return json.dumps(header | encode(self), indent=1, allow_nan=False)
 
     @classmethod

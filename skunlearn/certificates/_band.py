@@ -1,7 +1,5 @@
 """An upper confidence band for a tail probability, at all thresholds together."""
 
-from __future__ import annotations
-
 import math
 from functools import lru_cache
 

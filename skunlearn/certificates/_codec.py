@@ -1,7 +1,5 @@
 """Frozen dataclasses to JSON values and back, checked against their type hints."""
 
-from __future__ import annotations
-
 import dataclasses
 import math
 import types

@@ -5,8 +5,6 @@ kept forget rows' share of the edited data. Several retain populations each take
 own share of the edited rows.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from .._data.dask.rows import gather
@@ -26,6 +24,7 @@ from ._witness import Witness, classifier_witness, linear_witness
 MAX_TRAINING_ROWS = 2_500
 MAX_MEASURED_ROWS = 20_000
 
+# Between so many thresholds the curve loses less than its confidence margin.
 _N_THRESHOLDS = 256
 
 
@@ -76,11 +75,11 @@ class DistributionFreeEvidence(Evidence):
                 [(retain, training.retain), (retain, np.concatenate(retain_measured))]
                 + [(forget, part[each]) for each in chosen for part in forget_parts]
             )
-            retain_values = _values(retain_fit)
+            retain_values = retain_fit.take()
             counts = [len(each) for each in retain_measured]
             for population, fit, test in zip(chosen, own[::2], own[1::2], strict=True):
                 witness = _fit_witness(
-                    classifier, forget, retain, _values(fit), retain_values
+                    classifier, forget, retain, fit.take(), retain_values
                 )
                 self._tests[population].measure(
                     witness, forget, test, retain_test, counts, sizes, failure
@@ -105,18 +104,14 @@ class DistributionFreeEvidence(Evidence):
 
     def _levels(self, n_removed: int, state: Floats) -> Levels:
         n_edited = self._n_rows - n_removed
-        return Levels(
-            n_removed,
-            tuple(
-                convex_minorant(x, tests.misses)
-                for tests, x in self._type_one(state, n_edited)
-            ),
-            tuple(mixture_curve(size / n_edited) for size in self._retain_sizes),
-        )
+        tests = self._type_one(state, n_edited)
+        removals = tuple(convex_minorant(x, each.misses) for each, x in tests)
+        preservations = tuple(mixture_curve(size / n_edited) for size in self._retain_sizes)
+        return Levels(n_removed, removals, preservations)
 
     def _type_one(
         self, states: Floats, n_edited: Positions | int
-    ) -> list[tuple[_Tests, Floats]]:
+    ) -> "list[tuple[_Tests, Floats]]":
         kept_flagged = np.split(states, self._ends[:-1], axis=-1)
         return [
             (tests, (tests.retain_flagged + kept) / n_edited)
@@ -189,12 +184,12 @@ class _Tests:
         thresholds, width = _single(self.thresholds), len(self.thresholds) + 1
         scores = self._scores.result if rows is None else self._scores.result[rows]
 
-        def by_sorting(block: Block) -> list[Positions]:
+        def by_sorting(block: Block) -> Positions:
             own, stage = block.values[:, 0], stages[block.rows]
-            return [
-                _count_at_least(own.compress(stage == s), thresholds)
-                for s in range(n_stages)
-            ]
+            counts = np.zeros((n_stages, len(thresholds)), dtype=np.intp)
+            for each in range(stage.min(), stage.max() + 1):
+                counts[each] = _count_at_least(own.compress(stage == each), thresholds)
+            return counts
 
         def by_binning(block: Block) -> Positions:
             bins = np.searchsorted(thresholds, block.values[:, 0], "right")
@@ -232,16 +227,12 @@ def _fit_witness(
         return linear_witness(values, is_forget, retain.mean)
 
 
-def _values(rows: Rows) -> Matrix:
-    return rows.take(np.arange(len(rows)))
-
-
 def _count_at_least(scores: Floats, thresholds: Floats) -> Positions:
     # A score that overflowed to NaN sorts last, and so counts against the test.
     return len(scores) - np.searchsorted(np.sort(scores), thresholds)
 
 
 def _single(scores: Floats) -> Floats:
-    """In float32, which sorts twice as fast. Rounding keeps every ``>=`` true."""
+    """The scores in float32, which sorts twice as fast and keeps every ``>=`` true."""
     with np.errstate(over="ignore"):
         return scores.astype(np.float32)

@@ -1,7 +1,5 @@
 """What a certificate is earned from."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from typing import TypeAlias
 

@@ -1,9 +1,7 @@
 """A pair of certified trade-off functions, and what follows from them."""
 
-from __future__ import annotations
-
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -49,13 +47,13 @@ class Guarantee:
     @property
     def alpha(self) -> float | None:
         """The least distance from the forget law; None without a shift family."""
-        shifts = _shifts(self.removals)
+        shifts = shifts_of(self.removals)
         return min(shifts) if shifts else None
 
     @property
     def epsilon(self) -> float | None:
         """The greatest distance from the retain law; None without a shift family."""
-        shifts = _shifts(self.preservations)
+        shifts = shifts_of(self.preservations)
         return max(shifts) if shifts else None
 
     @property
@@ -79,9 +77,7 @@ class Guarantee:
         return max(curve.kl() for curve in self.preservations)
 
     def satisfies(
-        self,
-        f_d: TradeOff | Mapping[Any, TradeOff],
-        f_c: TradeOff | Mapping[Any, TradeOff],
+        self, f_d: TradeOff | Mapping[Any, TradeOff], f_c: TradeOff | Mapping[Any, TradeOff]
     ) -> bool:
         """Whether this certifies (f_d, f_c)-unlearning, as in Definitions 2 and 4.
 
@@ -106,7 +102,7 @@ class Guarantee:
         the forget law, **some** such loss differs by at least ``forget``; a given one
         may not differ at all.
         """
-        low, high = check_range([low, high], "low and high", -math.inf)
+        low, high = check_range([low, high], "low and high")
         if low > high:
             raise ValueError(f"low must be at most high; got {low} and {high}.")
         span = float(high - low)
@@ -159,7 +155,7 @@ class Levels(Guarantee):
             raise ValueError("Levels need a count, and one or more curves of each kind.")
 
 
-def _shifts(curves: tuple[TradeOff, ...]) -> list[float]:
+def shifts_of(curves: Iterable[TradeOff]) -> list[float]:
     return [curve.shift for curve in curves if hasattr(curve, "shift")]
 
 

@@ -3,8 +3,6 @@
 Rows are drawn uniformly: files are often sorted, and their first rows are no sample.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import ArrayLike
 

@@ -1,7 +1,5 @@
 """Issuing the certificate of a selection."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -19,10 +17,12 @@ from ._parametric import MedianEvidence, ParametricEvidence
 from ._planning import Geometry
 from ._record import Group, SelectionCertificate
 
-_ASSUMPTIONS = (
-    "Within each {0}, the rows are independent draws from one distribution (i.i.d.).",
+_INDEPENDENT = (
+    "Within each {0}, the rows are independent draws from one distribution (i.i.d.)."
+)
+_NOT_TUNED = (
     "The features were not fitted to these rows beforehand, and the seed, witness and "
-    "family were not chosen by looking at certificates.",
+    "family were not chosen by looking at certificates."
 )
 
 
@@ -64,11 +64,7 @@ def issue(
         preservations=levels.preservations,
         family=None if family is None else type(family).__name__,
         subject=evidence.subject,
-        assumptions=(
-            _ASSUMPTIONS[0].format(unit),
-            *_ASSUMPTIONS[1:],
-            *evidence.assumptions,
-        ),
+        assumptions=(_INDEPENDENT.format(unit), _NOT_TUNED, *evidence.assumptions),
         warnings=evidence.misfits,
         nothing_deleted=before,
         everything_deleted=after,

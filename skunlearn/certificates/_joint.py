@@ -1,6 +1,4 @@
-"""Certificates of independent modalities, combined (Lemma 2)."""
-
-from __future__ import annotations
+"""Certificates of independent modalities, combined (Pandey and Kulkarni, Lemma 2)."""
 
 import math
 from dataclasses import dataclass, replace

@@ -1,13 +1,11 @@
 """The certificate under a named family."""
 
-from __future__ import annotations
-
-import heapq
+from functools import partial
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
-from .._data.groups import Grouping
 from .._data.passes import Block
 from .._data.ranking import Ranking
 from .._data.rows import Rows
@@ -43,17 +41,15 @@ class ParametricEvidence(Evidence):
             source += " (measured on rows that the embedder was not fitted to)"
         else:
             forget, retain = samples.features
-            measured = [_all_rows(grouping) for grouping in groupings]
+            measured = [grouping.members for grouping in groupings]
+        by_population = [
+            rows if len(part) == len(rows) else rows.subset(part)
+            for rows, parts in zip((forget, retain), measured, strict=True)
+            for part in parts
+        ]
+        names = groupings[0].names("forget") + groupings[1].names("retain")
         observed = Observed(
-            [
-                rows if len(part) == len(rows) else rows.subset(part)
-                for rows, parts in zip((forget, retain), measured, strict=True)
-                for part in parts
-            ],
-            groupings[0].names("forget") + groupings[1].names("retain"),
-            len(measured[0]),
-            samples.feature_names,
-            rng,
+            by_population, names, len(measured[0]), samples.feature_names, rng
         )
         self.estimate = family._estimate(observed, delta)
         self.subject = (
@@ -79,13 +75,9 @@ class ParametricEvidence(Evidence):
 
     def _levels(self, n_removed: int, state: Floats) -> Levels:
         centre = self._centres(state)
-        return Levels(
-            n_removed,
-            tuple(self.estimate.removal(centre, each) for each in self._forgotten.tolist()),
-            tuple(
-                self.estimate.preservation(centre, each) for each in self._retained.tolist()
-            ),
-        )
+        removals = map(partial(self.estimate.removal, centre), self._forgotten.tolist())
+        kept = map(partial(self.estimate.preservation, centre), self._retained.tolist())
+        return Levels(n_removed, tuple(removals), tuple(kept))
 
     def _locate_retain(
         self, retain: Rows, measured: list[Positions], sizes: Positions
@@ -118,7 +110,7 @@ class ParametricEvidence(Evidence):
 
 
 class MedianEvidence(ParametricEvidence):
-    """Remark 42, with E6: each sample's median, weighted by its edited share."""
+    """The centre is each sample's median, weighted by its share of the edited data."""
 
     _medians: Floats | None = None
 
@@ -134,7 +126,9 @@ class MedianEvidence(ParametricEvidence):
         if known is None:
             medians = [np.median(values[n:]) if n < len(values) else 0.0 for n in n_gone]
             return np.column_stack([counts, counts * medians])
-        self._medians = _running_medians(values[::-1])[::-1]
+        # The median of what is left after each deletion, and 0 when nothing is.
+        medians_left = pd.Series(values[::-1]).expanding().median().to_numpy()[::-1]
+        self._medians = np.append(medians_left, 0.0)
         return self.states(ranking, budgets, known)
 
     def _locate_retain(
@@ -142,25 +136,6 @@ class MedianEvidence(ParametricEvidence):
     ) -> Floats:
         values = retain.column()[np.concatenate(measured)] - self.estimate.origin
         return np.median(values, keepdims=True)
-
-
-def _running_medians(values: Floats) -> Floats:
-    """The median of the first 0, 1, 2, ... values; that of none is given as 0."""
-    negated_lower: list[float] = []
-    upper: list[float] = []
-    medians = [0.0]
-    for value in values.tolist():
-        if len(upper) == len(negated_lower):
-            heapq.heappush(upper, -heapq.heappushpop(negated_lower, -value))
-            medians.append(upper[0])
-        else:
-            heapq.heappush(negated_lower, -heapq.heappushpop(upper, value))
-            medians.append((upper[0] - negated_lower[0]) / 2)
-    return np.array(medians)
-
-
-def _all_rows(grouping: Grouping) -> list[Positions]:
-    return [grouping.locate(each, np.arange(n)) for each, n in enumerate(grouping.sizes)]
 
 
 def _hold_out(

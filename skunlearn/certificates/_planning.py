@@ -1,4 +1,4 @@
-"""The link from a fitted certificate to the paper's propositions."""
+"""The link from a fitted certificate to the propositions of Pandey and Kulkarni."""
 
 from __future__ import annotations
 

@@ -1,7 +1,5 @@
 """The certificate of a selection."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """One explanation, laid out for a terminal or for a notebook."""
 
-from __future__ import annotations
-
 import math
 import textwrap
 from dataclasses import dataclass

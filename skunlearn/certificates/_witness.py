@@ -4,8 +4,6 @@ Equal rows can get scores that differ in the last bits. Taken at face value, tha
 would separate two samples of one discrete law.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import TypeAlias
 

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
-from ..tradeoff import TradeOff
+from ._guarantee import Guarantee, shifts_of
 from ._report import Report, Section, confidence, round_down, round_up
 
 if TYPE_CHECKING:
-    from ._guarantee import Guarantee
     from ._joint import JointCertificate
     from ._record import SelectionCertificate
 
@@ -21,6 +20,7 @@ _BOUNDS: list[tuple[str, str, Callable[[float], str]]] = [
     ("preservation TV <=", "preservation_tv", round_up),
     ("preservation KL <=", "preservation_kl", round_up),
 ]
+_COMPARE = "Distinct domains are apart before any deletion, so compare:"
 _DATA_ONLY = (
     "It speaks of the data, not of any model trained on them, and is no promise of "
     "privacy for a single row."
@@ -40,6 +40,8 @@ def explain_selection(c: SelectionCertificate) -> Report:
         f"{c.library_version}.",
         f"Removed ids: SHA-256 {c.removed_digest}",
     ]
+    columns: dict[str, Guarantee] = {"nothing deleted": c.nothing_deleted}
+    columns |= {"this selection": c, "everything deleted": c.everything_deleted}
     return Report(
         f"Unlearning certificate ({c.family or 'distribution-free'})",
         [
@@ -47,17 +49,7 @@ def explain_selection(c: SelectionCertificate) -> Report:
             Section("Subject", [action, c.subject]),
             _guarantee(c, c.delta),
             _by_population(c),
-            Section(
-                "What the deletion adds",
-                ["Distinct domains are apart before any deletion, so compare:"],
-                _table(
-                    {
-                        "nothing deleted": c.nothing_deleted,
-                        "this selection": c,
-                        "everything deleted": c.everything_deleted,
-                    }
-                ),
-            ),
+            Section("What the deletion adds", [_COMPARE], _table(columns)),
             Section("Assumptions", list(c.assumptions)),
             Section("Limits", limits),
             Section("Record", record),
@@ -110,7 +102,7 @@ def _guarantee(levels: Guarantee, delta: float) -> Section:
 def _by_population(c: SelectionCertificate) -> Section:
     rows = [
         [f"{side} {group.label}", f"{group.n_rows:,}", f"{group.n_removed:,}"]
-        + [f"{sign} {show(value)}" for value in (curve.tv(), *_distance(curve))]
+        + [f"{sign} {show(value)}" for value in (curve.tv(), *shifts_of([curve]))]
         for side, sign, show, groups, curves in [
             ("forget", ">=", round_down, c.forget_groups, c.removals),
             ("retain", "<=", round_up, c.retain_groups, c.preservations),
@@ -119,10 +111,6 @@ def _by_population(c: SelectionCertificate) -> Section:
     ]
     header = ["", "rows", "deleted", "TV", *["distance"] * (c.alpha is not None)]
     return Section("By population", [], [header, *rows] if rows else None)
-
-
-def _distance(curve: TradeOff) -> list[float]:
-    return [curve.shift] if hasattr(curve, "shift") else []
 
 
 def _removal(levels: Guarantee) -> str:

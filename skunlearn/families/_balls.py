@@ -1,7 +1,5 @@
 """Feasible regions in two or more dimensions: closed balls, less open balls."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -22,7 +20,7 @@ _N_JOINING, _MAX_ROUNDS = 20, 20
 
 
 class BallRegion(Region):
-    """Under the distance of ``covariance``, a vector of variances or a matrix."""
+    """Balls in the distance of ``covariance``, a vector of variances or a matrix."""
 
     def __init__(
         self,
@@ -42,7 +40,7 @@ class BallRegion(Region):
         self._allowance = 10 * ROUNDING * (reach + self._radii.max())
 
     def __contains__(self, parameter: Any) -> bool:
-        m = check_range(parameter, "A parameter", -np.inf)
+        m = check_range(parameter, "A parameter")
         if m.shape != self._centres.shape[1:]:
             raise ValueError(
                 f"A parameter must have shape {self._centres.shape[1:]}; got {m.shape}."
@@ -81,18 +79,15 @@ class BallRegion(Region):
         # Only the span of the centres matters, and one more direction to step aside in.
         whitened = self._whitening.whiten(self._centres[near] - home)
         aside = self._whitening.whiten(np.random.default_rng(0).normal(size=len(home)))
-        basis = np.linalg.qr(np.vstack([whitened[1:], aside]).T)[0][
-            :, : self._whitening.rank
-        ]
+        basis, _ = np.linalg.qr(np.vstack([whitened[1:], aside]).T)
+        basis = basis[:, : self._whitening.rank]
         balls = _Balls(whitened @ basis, self._radii[near], self._signs[near])
         if balls.some_pair_clashes(self._allowance) or balls.a_mixture_clashes():
             return True, None
         for candidate in balls.candidates():
             direction = self._whitening.whiten_adjoint(basis @ candidate)
-            step = (
-                self.covariance * direction
-                if self.covariance.ndim == 1
-                else self.covariance @ direction
+            step = (np.multiply if self.covariance.ndim == 1 else np.matmul)(
+                self.covariance, direction
             )
             if home + step in self:
                 return False, home + step
@@ -141,11 +136,8 @@ class _Balls:
         return False
 
     def _best_weights(self, start: Floats, working: Mask, powers: Floats) -> Floats:
-        centres, signs, powers = (
-            self._centres[working],
-            self._signs[working],
-            powers[working],
-        )
+        centres, signs = self._centres[working], self._signs[working]
+        powers = powers[working]
 
         def negated_least(c: Floats) -> tuple[float, Floats]:
             m = c @ centres

@@ -1,7 +1,5 @@
 """The binomial and Bernoulli families."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -71,7 +69,7 @@ class Binomial(CountFamily):
         return self.n_trials / (1 + np.log1p((high - low) / low) / per_failure)
 
     def _interval(self, total: float, n_rows: int, failure: float) -> tuple[float, float]:
-        """Clopper and Pearson's."""
+        """The exact interval of Clopper and Pearson."""
         rest = n_rows * self.n_trials - total
         low = betaincinv(total, rest + 1, failure / 2) if total else 0.0
         high = betainccinv(total + 1, rest, failure / 2) if rest else 1.0
@@ -103,7 +101,7 @@ def _edges(chance: float, level: Any) -> tuple[tuple[Any, Any], tuple[Any, Any]]
 
 
 def _removing(chance: float, alpha: float) -> Intervals:
-    """Lemma 34, with E2."""
+    """The chances that remove ``chance``, on both sides (Pandey and Kulkarni, Lemma 34)."""
     below, above = _edges(chance, alpha)
     return [(0, 1)] if alpha == 0.5 else [(0, np.fmin(*below)), (np.fmax(*above), 1)]
 

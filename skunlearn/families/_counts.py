@@ -1,7 +1,5 @@
 """Certified curves in the families of counts."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any
@@ -37,14 +35,14 @@ class CountFamily(Family):
         """The frozen SciPy distribution."""
 
     def _tv(self, a: Floats, b: Floats) -> Floats:
-        """Between the laws with these means: the best test cuts where they cross."""
+        """The total variation for these means. The best test cuts where the laws cross."""
         low, high = np.minimum(a, b), np.maximum(a, b)
         with np.errstate(divide="ignore", invalid="ignore"):
             cut = self._crossing(low, high)
         cut = np.minimum(np.where(np.isnan(cut), low, cut), self._largest_count - 1)
         return self._law(low).cdf(cut) - self._law(high).cdf(cut)
 
-    def _estimate(self, observed: Observed, delta: float) -> CountEstimate:
+    def _estimate(self, observed: Observed, delta: float) -> "CountEstimate":
         columns = single_columns(self, observed)
         for name, counts in zip(observed.names, columns, strict=True):
             invalid = (counts < 0) | (counts > self._largest_count) | (counts % 1 != 0)
@@ -87,12 +85,9 @@ class CountEstimate(Estimate):
     ) -> dict[str, Floats]:
         means = np.clip(centres, 0, self.family._largest_count)
         nearest = np.clip(means, *self.intervals[forgotten].T)
-        return {
-            "removal_tv": self.family._tv(means, nearest).min(axis=1),
-            "preservation_tv": self.family._tv(means, self.intervals[retained].ravel()).max(
-                axis=1
-            ),
-        }
+        removal = self.family._tv(means, nearest).min(axis=1)
+        preservation = self.family._tv(means, self.intervals[retained].ravel()).max(axis=1)
+        return {"removal_tv": removal, "preservation_tv": preservation}
 
     def _against(self, centre: Floats, mean: float) -> TradeOff:
         own = float(np.clip(centre.item(), 0, self.family._largest_count))

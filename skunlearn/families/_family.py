@@ -1,7 +1,5 @@
 """What every family offers, to users and to the parametric certificate."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass

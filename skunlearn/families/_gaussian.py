@@ -1,7 +1,5 @@
 """The Gaussian family with one covariance common to all populations."""
 
-from __future__ import annotations
-
 import math
 from abc import abstractmethod
 from collections.abc import Hashable, Sequence
@@ -12,14 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from .._checks import check_range
-from .._data.moments import (
-    Whitening,
-    check_covariance_size,
-    first_row,
-    known_whitening,
-    mean_offset,
-    pooled_whitening,
-)
+from .._data import moments
 from .._data.rows import Rows
 from .._data.tables import match_columns
 from .._typing import Floats
@@ -58,15 +49,9 @@ class GaussianShifts(Family):
     def feasible_region(
         self, forget: ArrayLike, retain: ArrayLike, alpha: ArrayLike, epsilon: ArrayLike
     ) -> Region:
-        unwanted, wanted = (
-            Populations.in_space(
-                check_range(means, name, -np.inf), check_range(levels, level, 0), name
-            )
-            for means, levels, name, level in [
-                (forget, alpha, "forget", "alpha"),
-                (retain, epsilon, "retain", "epsilon"),
-            ]
-        )
+        forget, retain = check_range(forget, "forget"), check_range(retain, "retain")
+        unwanted = Populations.in_space(forget, check_range(alpha, "alpha", 0), "forget")
+        wanted = Populations.in_space(retain, check_range(epsilon, "epsilon", 0), "retain")
         _difference(unwanted.parameters[0], wanted.parameters[0])
         spread = np.ptp(np.vstack([unwanted.parameters, wanted.parameters]), axis=0)
         covariance, whitening = self._geometry(spread)
@@ -80,16 +65,16 @@ class GaussianShifts(Family):
         """``Delta + epsilon``, where Delta is the distance between the two means."""
         return self.distance(forget, retain) + check_range(epsilon, "epsilon", 0)
 
-    def _geometry(self, gap: Floats) -> tuple[Floats, Whitening]:
+    def _geometry(self, gap: Floats) -> tuple[Floats, moments.Whitening]:
         covariance = self._covariance(len(gap), None)
         covariance = np.ones(len(gap)) if covariance is None else covariance
-        return covariance, known_whitening(covariance, gap)
+        return covariance, moments.known_whitening(covariance, gap)
 
     def _estimate(self, observed: Observed, delta: float) -> ShiftEstimate:
         sizes = np.array([len(rows) for rows in observed.samples])
-        origin = first_row(observed.samples[-1])
+        origin = moments.first_row(observed.samples[-1])
         covariance = self._covariance(len(origin), observed.columns)
-        offsets = np.array([mean_offset(rows, origin) for rows in observed.samples])
+        offsets = np.array([moments.mean_offset(rows, origin) for rows in observed.samples])
         samples = list(zip(observed.samples, origin + offsets, strict=True))
         spread, freedom, stretch = np.ptp(offsets, axis=0), None, 0.0
         if covariance is None:
@@ -97,7 +82,7 @@ class GaussianShifts(Family):
             delta, freedom = delta / 2, int(sizes.sum()) - len(sizes)
             whitening, stretch = _estimated_whitening(samples, spread, freedom, delta / 2)
         else:
-            whitening = known_whitening(covariance, spread)
+            whitening = moments.known_whitening(covariance, spread)
         return ShiftEstimate(
             origin,
             offsets,
@@ -169,7 +154,7 @@ def check_covariance(covariance: Any, name: str, n_features: int) -> Floats:
             f"{covariance.dtype} and shape {covariance.shape}."
         )
     if covariance.ndim == 2:
-        check_covariance_size(n_features, "A Gaussian with a covariance matrix")
+        moments.check_covariance_size(n_features, "A Gaussian with a covariance matrix")
     covariance = covariance.astype(np.float64)
     variances = np.diag(covariance) if covariance.ndim == 2 else covariance
     if not np.isfinite(covariance).all() or variances.min() < 0 or not variances.any():
@@ -186,7 +171,7 @@ def check_covariance(covariance: Any, name: str, n_features: int) -> Floats:
 
 
 def _difference(a: ArrayLike, b: ArrayLike) -> Floats:
-    first, second = (np.atleast_1d(check_range(m, "A mean", -np.inf)) for m in (a, b))
+    first, second = (np.atleast_1d(check_range(m, "A mean")) for m in (a, b))
     if first.shape != second.shape or first.ndim != 1:
         raise ValueError(
             f"Means must be vectors of one length; got shapes {first.shape} and "
@@ -197,11 +182,11 @@ def _difference(a: ArrayLike, b: ArrayLike) -> Floats:
 
 def _estimated_whitening(
     samples: Sequence[tuple[Rows, Floats]], gap: Floats, freedom: int, failure: float
-) -> tuple[Whitening, float]:
-    check_covariance_size(len(gap), "Gaussian() with an estimated covariance")
+) -> tuple[moments.Whitening, float]:
+    moments.check_covariance_size(len(gap), "Gaussian() with an estimated covariance")
     rank = len(gap)
     if freedom > 0:
-        whitening = pooled_whitening(samples, gap)
+        whitening = moments.pooled_whitening(samples, gap)
         rank = whitening.rank
         if (stretch := covariance_error(rank, freedom, failure)) < 1:
             return whitening, stretch

@@ -1,7 +1,5 @@
 """Shifts of symmetric log-concave noise on the line."""
 
-from __future__ import annotations
-
 import math
 from abc import abstractmethod
 from typing import Any
@@ -35,7 +33,7 @@ class LineShifts(Family):
 
     def distance(self, a: float, b: float) -> float:
         """``abs(a - b)``."""
-        return abs(np.subtract(*check_range([a, b], "Centres", -np.inf)).item())
+        return abs(np.subtract(*check_range([a, b], "Centres")).item())
 
     def tradeoff(self, a: float, b: float) -> TradeOff:
         return self.baseline(self.distance(a, b))

@@ -4,8 +4,6 @@ A sign must be both large and far beyond chance, so that true members pass at ev
 sample size. Passing is no proof of the assumption.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -93,11 +91,7 @@ def _line_signs(
 
 
 def _gaussian_signs(
-    rows: Rows,
-    mean: Floats,
-    whitening: Whitening,
-    direction: Floats,
-    freedom: int | None,
+    rows: Rows, mean: Floats, whitening: Whitening, direction: Floats, freedom: int | None
 ) -> Iterator[str]:
     n, rank = len(rows), whitening.rank
     squares = whitening.squared_distances(rows, mean)

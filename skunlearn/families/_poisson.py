@@ -1,7 +1,5 @@
 """The Poisson family."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
@@ -70,7 +68,7 @@ class Poisson(CountFamily):
         return (high - low) / np.log1p((high - low) / low)
 
     def _interval(self, total: float, n_rows: int, failure: float) -> tuple[float, float]:
-        """Garwood's."""
+        """Garwood's exact interval."""
         low = gammaincinv(total, failure / 2) if total else 0.0
         return low / n_rows, gammainccinv(total + 1, failure / 2) / n_rows
 
@@ -79,7 +77,7 @@ class Poisson(CountFamily):
 
 
 def _removing(rate: float, alpha: float) -> Intervals:
-    """Proposition 5 and Remark 32, with E9."""
+    """The rates that remove ``rate`` (Pandey and Kulkarni, Proposition 5)."""
     ends = rate / alpha, rate + (1 - alpha)
     if alpha < 1:
         return [(max(ends), math.inf)]

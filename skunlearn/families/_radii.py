@@ -1,6 +1,7 @@
-"""Distances that an estimate from ``n`` rows strays with probability ``failure``."""
+"""Distances that an estimate from ``n`` rows strays with probability ``failure``.
 
-from __future__ import annotations
+Results are numbered as in Pandey and Kulkarni.
+"""
 
 import math
 from typing import Any
@@ -12,18 +13,18 @@ from ..tradeoff._noise import Noise
 
 
 def gaussian_mean(n: Any, d: int, failure: Any) -> Any:
-    """Exact, from the chi-square quantile."""
+    """The exact radius, from the chi-square quantile."""
     return np.sqrt((chdtri(d, failure) if d else 0.0) / n)
 
 
 def laurent_massart(n: Any, d: int, failure: Any) -> Any:
-    """Lemma 37."""
+    """The closed-form bound of Laurent and Massart (Lemma 37)."""
     log = -np.log(failure)
     return np.sqrt((d + 2 * np.sqrt(d * log) + 2 * log) / n)
 
 
 def hoeffding(n: Any, noise: Noise, failure: Any) -> Any:
-    """Table 2, for a mean of bounded noise."""
+    """Hoeffding's radius for a mean of bounded noise (Table 2)."""
     return noise.width / 2 * np.sqrt(2 * np.log(2 / failure) / n)
 
 
@@ -38,7 +39,7 @@ def sub_laplace(n: Any, noise: Noise, failure: Any) -> Any:
 
 
 def median_by_hoeffding(n: Any, noise: Noise, failure: Any) -> Any:
-    """Remark 43, for any noise; with too few rows it is half the support."""
+    """A median's radius (Remark 43). With too few rows it is half the support."""
     return -noise.ppf(np.maximum(0.5 - np.sqrt(np.log(2 / failure) / (2 * n)), 0))
 
 

@@ -1,7 +1,5 @@
 """Feasible regions, and the exact ones on the line."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -36,7 +34,7 @@ class Populations:
         epsilon: Any,
         parameter_range: tuple[float, float],
         level_range: tuple[float, float] = (0, math.inf),
-    ) -> tuple[Populations, Populations]:
+    ) -> "tuple[Populations, Populations]":
         def side(parameters: Any, name: str, levels: Any, level: str) -> Populations:
             if np.ndim(parameters) > 1:
                 raise ValueError(f"{name} must be a number or a sequence of numbers.")
@@ -48,7 +46,7 @@ class Populations:
         )
 
     @classmethod
-    def in_space(cls, parameters: Floats, levels: Floats, name: str) -> Populations:
+    def in_space(cls, parameters: Floats, levels: Floats, name: str) -> "Populations":
         if parameters.ndim < 2:
             parameters = parameters.reshape((-1, 1) if levels.ndim else (1, -1))
         if (
@@ -115,10 +113,8 @@ class LineRegion(Region):
         # In pairs, so that many populations cost no more than sorting them.
         sets = [*conditions, [(-math.inf, math.inf)], [(-math.inf, math.inf)]]
         while len(sets) > 1:
-            sets = [
-                *map(self._intersect, sets[::2], sets[1::2]),
-                *sets[len(sets) // 2 * 2 :],
-            ]
+            odd_one_out = sets[len(sets) // 2 * 2 :]
+            sets = [*map(self._intersect, sets[::2], sets[1::2]), *odd_one_out]
         self._intervals = sets[0]
 
     def _in_order(self, low: float, high: float) -> bool:
@@ -127,7 +123,7 @@ class LineRegion(Region):
         )
 
     def _intersect(self, first: Intervals, second: Intervals) -> Intervals:
-        """Of two ascending lists, in one sweep."""
+        """Intersect two ascending lists in one sweep."""
         overlaps, i, j = [], 0, 0
         while i < len(first) and j < len(second):
             low, high = max(first[i][0], second[j][0]), min(first[i][1], second[j][1])
@@ -137,7 +133,7 @@ class LineRegion(Region):
         return overlaps
 
     def __contains__(self, parameter: Any) -> bool:
-        m = check_range(parameter, "A parameter", -math.inf).item()
+        m = check_range(parameter, "A parameter").item()
         return any(
             self._in_order(a, m) and self._in_order(m, b) for a, b in self._intervals
         )
@@ -166,9 +162,9 @@ class LineRegion(Region):
 def shift_region(
     forget: Populations, retain: Populations, unit: float = 1.0, width: float = math.inf
 ) -> LineRegion:
-    """Propositions 10 to 12: forbidden intervals go one at a time (E1).
+    """The region of a shift family. The gaps between forbidden intervals stay feasible.
 
-    A level counts in ``unit``, and stops counting at the ``width`` of the support (E5).
+    A level counts in ``unit``, and stops counting at the ``width`` of the support.
     """
     conditions = [
         [(centre - unit * level, centre + unit * level)]

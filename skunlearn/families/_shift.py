@@ -1,7 +1,5 @@
 """Certified levels in families whose members differ by a shift."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Gaussian families of functions, observed at finitely many coordinates."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -13,7 +11,7 @@ from .._data.moments import check_covariance_size
 from .._typing import Floats
 from ._gaussian import GaussianShifts, check_covariance
 
-# E12: dropping coordinates can only shorten a distance.
+# Dropping coordinates can only shorten a distance.
 _OBSERVED_ONLY = (
     "The guarantee covers the observed coordinates only. Removal carries over to the "
     "whole signals; preservation does not."

@@ -1,7 +1,5 @@
 """Choosing the smallest budget that forgets enough, from a search's scores."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -27,7 +25,7 @@ class UnreachedError(ValueError):
 
 def smallest_budget(
     max_forget_ratio: float = 0.5, *, max_retain_drop: float | None = None
-) -> SmallestBudget:
+) -> "SmallestBudget":
     """A ``refit`` rule that picks the fewest deletions that forget enough.
 
     Each candidate is compared with the one that deletes nothing and has the same
@@ -82,7 +80,8 @@ class SmallestBudget:
         ratio = self.max_forget_ratio
         goal = forget_goal(forget[base], ratio)
         drop = retain[base] - retain
-        allowed = usable & (drop <= (self._allowed_drop() + 1e-12))
+        limit = np.inf if self.max_retain_drop is None else self.max_retain_drop
+        allowed = usable & (drop <= limit + 1e-12)
         reached = np.flatnonzero(allowed & (forget <= goal + 1e-12 * np.abs(goal)))
         if len(reached):
             return int(min(reached, key=lambda i: (removed[i], -retain[i])))
@@ -93,9 +92,6 @@ class SmallestBudget:
             f"the forget score from {forget[base[best]]:.4g} to {forget[best]:.4g}. Add "
             "larger budgets or relax the target; refit=False gives all the scores."
         )
-
-    def _allowed_drop(self) -> float:
-        return np.inf if self.max_retain_drop is None else self.max_retain_drop
 
 
 def _baselines(

@@ -1,7 +1,5 @@
 """A search's scores in the layout of GridSearchCV's ``cv_results_``."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -12,17 +10,13 @@ from .._typing import Floats
 
 def tabulate(name: str, budgets: list[Any], rows: list[dict[str, float]]) -> dict[str, Any]:
     """``rows`` has the scores and times of each fold of each budget in turn."""
-    results: dict[str, Any] = {
-        f"param_{name}": np.ma.array(budgets, mask=False),
-        "params": [{name: budget} for budget in budgets],
-    }
+    results: dict[str, Any] = {f"param_{name}": np.ma.array(budgets, mask=False)}
+    results["params"] = [{name: budget} for budget in budgets]
     for key in rows[0]:
         values = np.array([row[key] for row in rows], dtype=float).reshape(len(budgets), -1)
         label = key if key.endswith("_time") else f"test_{key}"
-        results |= {
-            f"mean_{label}": values.mean(axis=1),
-            f"std_{label}": values.std(axis=1),
-        }
+        results[f"mean_{label}"] = values.mean(axis=1)
+        results[f"std_{label}"] = values.std(axis=1)
         if not key.endswith("_time"):
             results |= {f"split{i}_{label}": split for i, split in enumerate(values.T)}
             means = np.nan_to_num(values.mean(axis=1), nan=-np.inf)

@@ -1,7 +1,5 @@
 """Comparing an unlearned model with a refit."""
 
-from __future__ import annotations
-
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.linear_model import PoissonRegressor
@@ -44,11 +42,8 @@ def generalization_error_divergence(
             return -np.log(np.maximum(fitted.predict_proba(X)[own], np.finfo(float).tiny))
         predicted = fitted.predict(X).reshape(len(labels), -1)
         targets = labels.reshape(predicted.shape)
-        each = (
-            predicted - targets * np.log(predicted)
-            if counts
-            else (predicted - targets) ** 2
-        )
-        return each.sum(axis=1)
+        if counts:
+            return (predicted - targets * np.log(predicted)).sum(axis=1)
+        return ((predicted - targets) ** 2).sum(axis=1)
 
     return float(np.mean(np.abs(losses(estimator) - losses(refit))))

@@ -1,7 +1,5 @@
 """Scoring a model on the forget and the retain domain apart."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
@@ -19,7 +17,7 @@ from .._typing import Estimator, Mask, Table
 
 def unlearning_scorer(
     scoring: str | Callable | None = None, *, forget_label: Any = None
-) -> UnlearningScorer:
+) -> "UnlearningScorer":
     """A scorer that gives the scores "retain" and "forget", and "n_removed".
 
     It finds the forget rows of the test set from the ``forget_mask`` if metadata

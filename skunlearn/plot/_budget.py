@@ -1,7 +1,5 @@
 """A model's scores against the budget."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -57,14 +55,8 @@ class BudgetDisplay(Display):
                     (lines[name],) = ax.plot(
                         removed[order], mean, style, color=colour, label=label
                     )
-                    ax.fill_between(
-                        removed[order],
-                        mean - spread,
-                        mean + spread,
-                        color=colour,
-                        alpha=0.15,
-                        linewidth=0,
-                    )
+                    band = mean - spread, mean + spread
+                    ax.fill_between(removed[order], *band, color=colour, alpha=0.15, lw=0)
         ax.plot([], [], "-", color=NEUTRAL, label="forget score")
         ax.plot([], [], "--", color=NEUTRAL, label="retain score")
         ax.set(xlabel="Forget rows deleted from a training fold", ylabel="Held-out score")

@@ -1,7 +1,5 @@
 """What the displays share."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from typing import Any, Self, TypeAlias
 
@@ -15,17 +13,16 @@ FORGET, RETAIN, FEASIBLE, NEUTRAL = "#D55E00", "#0072B2", "#009E73", "#555555"
 
 
 class Display(ABC):
+    _figure_size = 6.4, 4.8
+
     def plot(self, ax: Axes = None) -> Self:
         """Draw on ``ax``, or on a new figure, and set ``ax_`` and ``figure_``."""
         if ax is None:
             pyplot = require("matplotlib.pyplot", "plot")
-            _, ax = pyplot.subplots(figsize=self._figure_size(), layout="constrained")
+            _, ax = pyplot.subplots(figsize=self._figure_size, layout="constrained")
         self._draw(ax)
         self.ax_, self.figure_ = ax, ax.figure
         return self
-
-    def _figure_size(self) -> tuple[float, float]:
-        return 6.4, 4.8
 
     @abstractmethod
     def _draw(self, ax: Axes) -> None: ...

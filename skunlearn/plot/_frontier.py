@@ -1,7 +1,5 @@
 """The phase diagram of the levels (alpha, epsilon)."""
 
-from __future__ import annotations
-
 from typing import Self
 
 import numpy as np
@@ -58,11 +56,8 @@ class FrontierDisplay(Display):
         ax: Axes = None,
     ) -> Self:
         """Draw the certified point; without the true ``Delta``, an estimate is used."""
-        geometry, alpha, epsilon = (
-            getattr(certificate, "geometry", None),
-            certificate.alpha,
-            certificate.epsilon,
-        )
+        geometry = getattr(certificate, "geometry", None)
+        alpha, epsilon = certificate.alpha, certificate.epsilon
         if alpha is None or epsilon is None:
             raise ValueError(
                 "The phase diagram needs alpha and epsilon, which only a Gaussian or "
@@ -80,9 +75,7 @@ class FrontierDisplay(Display):
         cls, estimator: Estimator, *, Delta: float | None = None, ax: Axes = None
     ) -> Self:
         """Draw a fitted unlearner's or pipeline's point, and its path over all budgets."""
-        path = (
-            estimator.unlearner_ if hasattr(estimator, "unlearner_") else estimator
-        ).path_
+        path = vars(estimator).get("unlearner_", estimator).path_
         return cls.from_certificate(estimator.certify_, Delta=Delta, path=path, ax=ax)
 
     def _draw(self, ax: Axes) -> None:
@@ -92,11 +85,8 @@ class FrontierDisplay(Display):
             shown += list(self.path["epsilon"][np.isfinite(self.path["epsilon"])])
         widest = 1.2 * max([*shown, Delta / 2]) or 1.0
         epsilon = np.unique([0, min(Delta, widest), widest])
-        frontier, whole, top = (
-            Delta + epsilon,
-            np.maximum(Delta - epsilon, 0),
-            1.1 * (Delta + widest),
-        )
+        frontier, whole = Delta + epsilon, np.maximum(Delta - epsilon, 0)
+        top = 1.1 * (Delta + widest)
         for low, high, colour, opacity, label in [
             (frontier, top, NEUTRAL, 0.15, "no member is feasible"),
             (whole, frontier, FEASIBLE, 0.12, "part of the ε-ball is"),
@@ -109,33 +99,17 @@ class FrontierDisplay(Display):
         (self.frontier_,) = ax.plot(epsilon, frontier, color="black", label=name)
         self.path_ = self.point_ = None
         if self.path is not None:
-            (self.path_,) = ax.plot(
-                self.path["epsilon"],
-                self.path["alpha"],
-                color=RETAIN,
-                label="certified at each budget",
-            )
-            for row, text, side in [
-                (0, "none deleted", "right"),
-                (-1, "all deleted", "left"),
+            points, label = self.path[["epsilon", "alpha"]].to_numpy(), "at each budget"
+            (self.path_,) = ax.plot(*points.T, color=RETAIN, label=f"certified {label}")
+            style = {"textcoords": "offset points", "fontsize": "small", "color": RETAIN}
+            for at, text, side in [
+                (points[0], "none", "right"),
+                (points[-1], "all", "left"),
             ]:
-                at = tuple(self.path[["epsilon", "alpha"]].iloc[row])
                 ax.plot(*at, ".", color=RETAIN)
-                ax.annotate(
-                    text,
-                    at,
-                    (0, -18),
-                    textcoords="offset points",
-                    ha=side,
-                    fontsize="small",
-                    color=RETAIN,
-                )
+                ax.annotate(f"{text} deleted", at, (0, -18), ha=side, **style)
         if self.point is not None:
             (self.point_,) = ax.plot(*self.point, "o", color=FORGET, label="this selection")
-        ax.set(
-            xlabel="Preservation ε (smaller is better)",
-            ylabel="Removal α (larger is better)",
-            xlim=(0, widest),
-            ylim=(0, top),
-        )
+        ax.set(xlabel="Preservation ε (smaller is better)", xlim=(0, widest))
+        ax.set(ylabel="Removal α (larger is better)", ylim=(0, top))
         ax.legend(loc="lower left", fontsize="small")

@@ -1,7 +1,5 @@
 """Feasible regions, on the line and in the plane."""
 
-from __future__ import annotations
-
 from typing import Self
 
 import numpy as np
@@ -24,6 +22,7 @@ class RegionDisplay(Display):
 
     def __init__(self, region: Region) -> None:
         self.region = region
+        self._figure_size = 6.4, 4.8 if isinstance(region, BallRegion) else 1.9
 
     @classmethod
     def from_region(cls, region: Region, *, ax: Axes = None) -> Self:
@@ -33,9 +32,6 @@ class RegionDisplay(Display):
                 f"A region can be drawn in one or two dimensions; got {dimension}."
             )
         return cls(region).plot(ax)
-
-    def _figure_size(self) -> tuple[float, float]:
-        return (6.4, 4.8) if isinstance(self.region, BallRegion) else (6.4, 1.9)
 
     def _draw(self, ax: Axes) -> None:
         if isinstance(self.region, BallRegion):
@@ -51,44 +47,23 @@ def _sides(region: Region) -> list[tuple[Populations, str, str, str]]:
 
 
 def _draw_line(ax: Axes, region: Region) -> None:
-    marks = np.concatenate(
-        [
-            np.ravel(region.intervals),
-            region.forget.parameters[:, 0],
-            region.retain.parameters[:, 0],
-        ]
-    )
+    parameters = [side.parameters[:, 0] for side in (region.forget, region.retain)]
+    marks = np.concatenate([np.ravel(region.intervals), *parameters])
     marks = marks[np.isfinite(marks)]
     margin = 0.12 * (np.ptp(marks) or 1)
     limits = marks.min() - margin, marks.max() + margin
     ax.axhline(0, color="black", linewidth=0.8)
+    bar = {"linewidth": 7, "markersize": 16, "markeredgewidth": 2, "solid_capstyle": "butt"}
     for number, interval in enumerate(region.intervals):
         ends = np.clip(interval, limits[0] - margin, limits[1] + margin)
-        label = None if number else "feasible"
         ax.plot(
-            ends,
-            [0, 0],
-            "-|",
-            color=FEASIBLE,
-            linewidth=7,
-            markersize=16,
-            markeredgewidth=2,
-            solid_capstyle="butt",
-            label=label,
+            ends, [0, 0], "-|", color=FEASIBLE, label=None if number else "feasible", **bar
         )
-    for height, (populations, name, colour, marker) in zip(
-        [0.6, -0.6], _sides(region), strict=True
-    ):
+    for populations, name, colour, marker in _sides(region):
         centres = populations.parameters[:, 0]
-        ax.vlines(centres, 0, height, color=colour, linewidth=0.8)
-        ax.plot(
-            centres,
-            np.full(len(centres), height),
-            marker,
-            color=colour,
-            markersize=9,
-            label=name,
-        )
+        heights = np.full(len(centres), 0.6 if name == "forget" else -0.6)
+        ax.vlines(centres, 0, heights, color=colour, linewidth=0.8)
+        ax.plot(centres, heights, marker, color=colour, markersize=9, label=name)
     ax.set(xlim=limits, ylim=(-1, 1), yticks=[], xlabel="Parameter")
     ax.spines[["left", "right", "top"]].set_visible(False)
     ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
@@ -100,22 +75,15 @@ def _draw_plane(ax: Axes, region: BallRegion) -> None:
         np.diag(covariance) if covariance.ndim == 1 else covariance
     )
     angles = np.linspace(0, 2 * np.pi, 300)
-    unit_ball = (
-        np.column_stack([np.cos(angles), np.sin(angles)])
-        * np.sqrt(np.maximum(values, 0))
-        @ vectors.T
-    )
+    circle = np.column_stack([np.cos(angles), np.sin(angles)])
+    unit_ball = circle * np.sqrt(np.maximum(values, 0)) @ vectors.T
     outlines, ax.use_sticky_edges = [], False
     for populations, name, colour, marker in _sides(region):
         ax.plot(*populations.parameters.T, marker, color=colour, markersize=9, label=name)
         for centre, level in zip(populations.parameters, populations.levels, strict=True):
             outlines.append(centre + level * unit_ball)
-            ax.plot(
-                *outlines[-1].T,
-                "--" if name == "forget" else "-",
-                color=colour,
-                linewidth=1,
-            )
+            style = "--" if name == "forget" else "-"
+            ax.plot(*outlines[-1].T, style, color=colour, linewidth=1)
     if region.point is not None:
         _shade(ax, region, outlines[-1])
         ax.plot(*region.point, ".", color="black", label="a feasible point")

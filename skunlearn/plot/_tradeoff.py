@@ -1,7 +1,5 @@
 """A certificate's curves."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from itertools import cycle
 from typing import Any, Self
@@ -29,6 +27,8 @@ class TradeOffDisplay(Display):
     lines_ : list of matplotlib lines
     """
 
+    _figure_size = 5.6, 5.4
+
     def __init__(
         self, removals: Mapping[Any, TradeOff], preservations: Mapping[Any, TradeOff]
     ) -> None:
@@ -38,23 +38,15 @@ class TradeOffDisplay(Display):
     @classmethod
     def from_certificate(cls, certificate: Guarantee, *, ax: Axes = None) -> Self:
         """Draw the curves of a selection's certificate, or of a composed one."""
-        sides = zip(
-            certificate._labels(),
-            (certificate.removals, certificate.preservations),
-            strict=True,
-        )
-        removals, preservations = (
-            dict(zip(labels or (None,), curves, strict=True)) for labels, curves in sides
-        )
+        forget, retain = (labels or (None,) for labels in certificate._labels())
+        removals = dict(zip(forget, certificate.removals, strict=True))
+        preservations = dict(zip(retain, certificate.preservations, strict=True))
         return cls(removals, preservations).plot(ax)
 
     @classmethod
     def from_estimator(cls, estimator: Estimator, *, ax: Axes = None) -> Self:
         """Draw the certificate of a fitted unlearner or pipeline."""
         return cls.from_certificate(estimator.certify_, ax=ax)
-
-    def _figure_size(self) -> tuple[float, float]:
-        return 5.6, 5.4
 
     def _draw(self, ax: Axes) -> None:
         x = np.union1d(np.linspace(0, 1, 401), expit(np.linspace(-16, 16, 200)))
@@ -74,13 +66,9 @@ class TradeOffDisplay(Display):
                 ax.fill_between(
                     x, y, edge, color=colour, alpha=0.18 / len(curves), linewidth=0
                 )
-        ax.set(
-            xlabel="Type I error (under the certificate's subject)",
-            ylabel="Type II error (under the forget or retain law)",
-            xlim=(-0.01, 1.01),
-            ylim=(-0.01, 1.01),
-            aspect="equal",
-        )
+        ax.set_xlabel("Type I error (under the certificate's subject)")
+        ax.set_ylabel("Type II error (under the forget or retain law)")
+        ax.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), aspect="equal")
         ax.legend(
             loc="upper right", title="True curves lie in the shading", fontsize="small"
         )

@@ -1,7 +1,5 @@
 """The certificate of a removal from a trained model."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -143,8 +141,6 @@ def accumulate(earlier: RemovalCertificate | None, noise: str, epsilon: float) -
             f"noise must stay {earlier.noise!r}, as in the earlier releases, for the "
             f"certificate to add them up; got {noise!r}."
         )
-    return (
-        math.hypot(earlier.epsilon, epsilon)
-        if noise == "gaussian"
-        else earlier.epsilon + epsilon
-    )
+    if noise == "gaussian":
+        return math.hypot(earlier.epsilon, epsilon)
+    return earlier.epsilon + epsilon

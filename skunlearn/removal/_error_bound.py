@@ -10,17 +10,18 @@ Rounding is part of nu. An error in a row's output acts as an offset in that row
 and so adds only its length under that row's curvature.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 
 from .._data.moments import MAX_COVARIANCE_FEATURES
-from .._glm import InverseHessian, Iterate, Objective
+from .._glm._curvature import InverseHessian
 from .._glm._design import DesignBlock
+from .._glm._objective import Objective
+from .._glm._quasi_newton import Iterate
 from .._typing import Floats
 
 _EPS = np.finfo(np.float64).eps
@@ -51,8 +52,8 @@ class ErrorBound:
         linear = _SAFETY * nu / math.sqrt(self.mu) if self.mu > 0 else math.inf
         if not self.kappa * linear < 1:
             return math.inf
-        bent = -math.log1p(-self.kappa * linear) / self.kappa if self.kappa else linear
-        return bent + self.offset
+        curved = -math.log1p(-self.kappa * linear) / self.kappa if self.kappa else linear
+        return curved + self.offset
 
 
 def summation_error(objective: Objective, iterate: Iterate) -> float:
@@ -68,8 +69,10 @@ def summation_error(objective: Objective, iterate: Iterate) -> float:
 
 
 def quick_bound(objective: Objective, iterate: Iterate) -> ErrorBound:
-    """The bound from norms alone. With an intercept it costs a pass."""
-    design, mu = objective.design, _least_curvature(objective, iterate.outputs)
+    """The bound from norms alone. It costs at most a pass."""
+    design, mu = objective.design, curvature_of_few_rows(objective, iterate.outputs)
+    if mu < np.min(objective.penalty):
+        mu = max(mu, _least_curvature(objective, iterate.outputs))
     scale = 1 / math.sqrt(mu) if mu > 0 else math.inf
     magnitudes = design.row_norms * np.linalg.norm(iterate.parameters)
     drift = _output_error(objective, iterate, magnitudes, design.n_parameters)
@@ -80,10 +83,14 @@ def quick_bound(objective: Objective, iterate: Iterate) -> ErrorBound:
 
 
 class CarefulObjective(Objective):
-    """With a gradient that is summed almost exactly, at several times the cost."""
+    """Its gradient is summed almost exactly, at several times the cost."""
+
+    @classmethod
+    def of(cls, plain: Objective) -> Self:
+        return cls(plain.design, plain.loss, plain.targets, plain.weights, plain.penalty)
 
     def gradient(self, parameters: Floats) -> tuple[Floats, Floats]:
-        outputs = self.design.map(lambda block: block.times(parameters))
+        outputs = self.design.times(parameters)
         with np.errstate(over="ignore", invalid="ignore"):
             residuals = self.residuals(outputs)
             # On this grid, sums of the terms' leading parts are exact in any order.
@@ -100,7 +107,7 @@ def careful_bound(
     inverse: InverseHessian | None,
     slack: float,
 ) -> ErrorBound:
-    """Term by term, and so whatever the columns' units.
+    """The bound taken term by term, which the columns' units do not affect.
 
     ``inverse``, if there is one, times ``slack`` is at least the inverse Hessian.
     """
@@ -113,9 +120,8 @@ def careful_bound(
     if inverse is None:
         mu = _least_curvature(objective, iterate.outputs)
         scale = 1 / math.sqrt(mu) if mu > 0 else math.inf
-        gradient_part, rounding = scale * np.linalg.norm(
-            [iterate.gradient, errors], axis=(1, 2)
-        )
+        gradient_part = scale * np.linalg.norm(iterate.gradient)
+        rounding = scale * np.linalg.norm(errors)
         reaches = scale * design.row_norms[:, np.newaxis]
     else:
         mu = 1 / (slack * inverse.norm())
@@ -127,18 +133,14 @@ def careful_bound(
     rounding += (
         _EPS * (residuals.shape[1] + 3) * np.sum(residuals * reaches, where=residuals > 0)
     )
-    magnitudes = np.linalg.norm(
-        design.map(lambda block: block.mapped(np.abs).times(size)), axis=1
-    )
-    n_terms = design.map(
-        lambda block: block.mapped(lambda v: np.abs(np.sign(v))).times(np.ones(len(size)))
-    )
+    magnitudes = np.linalg.norm(design.times(size, np.abs), axis=1)
+    n_terms = design.times(np.ones(len(size)), lambda values: np.abs(np.sign(values)))
     rounding += _output_error(objective, iterate, magnitudes, n_terms)
     return _bound(objective, iterate, gradient_part, rounding, mu)
 
 
 def safe_inverse(objective: Objective, outputs: Floats) -> InverseHessian | None:
-    """No less than the inverse Hessian; None if that is too large or too near singular."""
+    """A matrix above the inverse Hessian, or None if that is too large or singular."""
     size = objective.hessian_side
     if size > MAX_COVARIANCE_FEATURES:
         return None
@@ -165,12 +167,23 @@ def _least_curvature(objective: Objective, outputs: Floats) -> float:
     if not objective.design.intercept:
         return penalty
     weights = objective.curvatures(outputs).min(axis=1, keepdims=True)
-    sums = objective.design.sum(lambda block: block.transposed_times(weights[block.rows]))[
-        :, 0
-    ]
+    sums = objective.design.transposed_times(weights)[:, 0]
     if not 0 < (total := sums[-1]) < math.inf:
         return 0.0
     return float(penalty / (penalty / total + np.square(sums / total).sum()))
+
+
+def curvature_of_few_rows(objective: Objective, outputs: Floats) -> float:
+    """Another such bound, where rows far outnumber parameters: each only adds curvature.
+
+    On a long table the penalty alone is too little to outweigh the rounding.
+    """
+    remaining, size = np.flatnonzero(objective.weights > 0), objective.penalties.size
+    if len(remaining) < size * max(size, 64):
+        return 0.0
+    rows = remaining[:: len(remaining) // (10 * size)]
+    inverse = safe_inverse(objective.restricted(rows), outputs[rows])
+    return 1 / inverse.norm() if inverse else 0.0
 
 
 def _output_error(
@@ -187,10 +200,7 @@ def _penalty_error(objective: Objective, iterate: Iterate) -> Floats:
 
 
 def _term_magnitudes(objective: Objective, residuals: Floats) -> Floats:
-    sizes = np.abs(residuals)
-    return objective.design.sum(
-        lambda block: block.mapped(np.abs).transposed_times(sizes[block.rows])
-    )
+    return objective.design.transposed_times(np.abs(residuals), np.abs)
 
 
 def _split_sums(block: DesignBlock, residuals: Floats, grid: Floats) -> Floats:

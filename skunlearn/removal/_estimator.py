@@ -1,10 +1,7 @@
 """Removing rows from a trained linear model, with a certificate."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Hashable
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,9 +12,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._checks import check_count, check_option, check_positive
 from .._data.aligned import check_mask, name_rows
+from .._data.identity import explaining_refusal
 from .._data.tables import as_table, index_of
 from .._data.threads import serial_blas
-from .._glm import Iterate
+from .._glm._quasi_newton import Iterate
 from .._meta import delegate, forward, without_learning
 from .._selection.selection import Selection
 from .._typing import Estimator, Floats, Mask, Table
@@ -193,11 +191,9 @@ class CertifiedUnlearner(MetaEstimatorMixin, BaseEstimator):
 
         model = linear_part(self.estimator_)
         previous = read_parameters(model, refit.classes)
-        radius = (
-            default_radius(refit.objective, previous.size, self.noise, epsilon)
-            if self.radius == "auto"
-            else float(self.radius)
-        )
+        radius = self.radius
+        if isinstance(radius, str):
+            radius = default_radius(refit.objective, previous.size, self.noise, epsilon)
         solution = self._solve(table, refit, previous[refit.used], radius)
 
         release = 1 + (earlier.n_releases if earlier else 0)
@@ -216,12 +212,11 @@ class CertifiedUnlearner(MetaEstimatorMixin, BaseEstimator):
             release_epsilon=epsilon,
             n_releases=release,
             noise=self.noise,
-            radius=radius,
+            radius=float(radius),
             error_bound=solution.error_bound,
             n_steps=int(solution.n_steps),
             n_removed=len(removed_ids),
-            n_removed_in_all=len(removed_ids)
-            + (earlier.n_removed_in_all if earlier else 0),
+            n_removed_in_all=len(removed_ids) + getattr(earlier, "n_removed_in_all", 0),
             n_remaining=int(keep.sum()),
             model=type(model).__name__,
             caveats=tuple(dict.fromkeys(caveats)),
@@ -299,9 +294,7 @@ class CertifiedUnlearner(MetaEstimatorMixin, BaseEstimator):
                 trained = read_parameters(model, refit.classes)[refit.used]
                 gradient, outputs = refit.objective.gradient(trained)
                 preconditioner = Preconditioner.at(refit.objective, outputs)
-            cache = replace(
-                Cache.after(preconditioner, table, everything), gradient=gradient
-            )
+            cache = Cache.after(preconditioner, table, everything, gradient)
         self.__dict__.pop("certify_", None)
         self.estimator_, self._cache = estimator, cache
         self._signature, self._columns = table.signature(), table.columns
@@ -312,7 +305,8 @@ def _rows_to_keep(remove: Selection | Table, table: TrainingTable) -> tuple[Mask
     """The mask of the rows that stay, and the ids of the others."""
     X = table.X
     if isinstance(remove, Selection):
-        keep = remove._keep_mask_for(X, "X", lambda survey: survey(X), table.y)
+        with explaining_refusal("X", "remove=~selection.keep_mask"):
+            keep = remove._keep_mask_for(X, lambda survey: survey(X), table.y)
         return keep, remove.removed_ids
     removed = check_mask(remove, "remove", X)
     return ~removed, name_rows(index_of(X), np.flatnonzero(removed))

@@ -1,12 +1,11 @@
 """What one call keeps in memory to speed up the next, and the start that it gives."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
-from .._glm import Objective
+from .._glm._objective import Objective
 from .._typing import Floats, Mask
 from ._preconditioner import Preconditioner
 from ._training import TrainingTable
@@ -23,14 +22,13 @@ class Cache:
 
     @classmethod
     def after(
-        cls, preconditioner: Preconditioner | None, table: TrainingTable, keep: Mask
-    ) -> Cache:
-        """For the rows ``keep``. A pipeline makes its features anew each time."""
+        cls, stored: Any, table: TrainingTable, keep: Mask, gradient: Any = 0.0
+    ) -> Self:
+        """The cache for the rows ``keep``. A pipeline makes its features anew."""
         if table.design is None:
-            return cls(preconditioner and preconditioner.for_survivors(None))
+            return cls(stored and stored.for_survivors(None), None, gradient)
         return cls(
-            preconditioner and preconditioner.for_survivors(keep),
-            table.design.row_norms[keep],
+            stored and stored.for_survivors(keep), table.design.row_norms[keep], gradient
         )
 
 
@@ -53,5 +51,5 @@ def head_start(
     else:
         stored = replace(stored, lost=removed.hessian_product(outputs), curvatures=None)
     step = stored(pull - cache.gradient)
-    change = np.abs(removed.design.map(lambda block: block.times(step))).max()
+    change = np.abs(removed.design.times(step)).max()
     return start + step if objective.loss.concordance * change < 1 else start, stored

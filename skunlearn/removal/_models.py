@@ -1,7 +1,5 @@
 """scikit-learn's linear models as objectives, and back."""
 
-from __future__ import annotations
-
 import copy
 import inspect
 from typing import Any
@@ -13,10 +11,15 @@ from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 from sklearn.utils.class_weight import compute_class_weight
 
 from .._checks import check_range
-from .._glm import POISSON, SQUARED, Design, Objective, encode_classes
+from .._glm._design import Design
+from .._glm._losses import POISSON, SQUARED, encode_classes
+from .._glm._objective import Objective
 from .._meta import is_stateless, transform_by, walk
 from .._typing import Estimator, Floats, Mask, Table
 
+_DEFAULTS = {
+    kind: kind().get_params() for kind in (LogisticRegression, Ridge, PoissonRegressor)
+}
 # A later scikit-learn may add a parameter that changes the objective. Any that is not
 # listed here must therefore be left at its default.
 _UNDERSTOOD = {
@@ -38,7 +41,7 @@ def linear_part(estimator: Estimator) -> Estimator:
                 "or a FrozenEstimator fitted on other data, or refit with "
                 "make_unlearning_pipeline."
             )
-    if type(model) not in (LogisticRegression, Ridge, PoissonRegressor):
+    if type(model) not in _DEFAULTS:
         raise ValueError(
             "Certified removal covers LogisticRegression, Ridge and PoissonRegressor, "
             f"alone or at the end of a stock Pipeline; got {type(model).__name__}."
@@ -50,9 +53,9 @@ def linear_part(estimator: Estimator) -> Estimator:
 
 def _obstacle(model: Estimator) -> str | None:
     """Why the model's objective is not one that the error bound covers, if it is not."""
-    settings, defaults = model.get_params(), type(model)().get_params()
-    for name in sorted(settings.keys() - _UNDERSTOOD):
-        if settings[name] != defaults[name]:
+    settings = vars(model)
+    for name, default in _DEFAULTS[type(model)].items():
+        if name not in _UNDERSTOOD and settings[name] != default:
             return f"the effect of {name} on the objective is not known"
     if settings.get("positive"):
         return "positive=True adds constraints to the objective"

@@ -1,7 +1,5 @@
 """Stepping from the old model to the minimiser for the remaining rows."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -11,21 +9,29 @@ import numpy as np
 
 from .._checks import check_count
 from .._data.moments import MAX_COVARIANCE_FEATURES
-from .._glm import InverseHessian, Iterate, Objective, descend
+from .._glm._curvature import InverseHessian
+from .._glm._objective import Objective
+from .._glm._quasi_newton import Iterate, descend
 from .._typing import Floats
 from ._error_bound import (
     CarefulObjective,
+    ErrorBound,
     careful_bound,
+    curvature_of_few_rows,
     quick_bound,
     safe_inverse,
+    summation_error,
 )
 from ._preconditioner import Preconditioner
-from ._stopping import QuickCheck
 
-_MAX_RENEWALS = 30
-_MAX_CAREFUL_STEPS = 40
+# Problems that converge at all need a handful of each.
+_MAX_RENEWALS, _MAX_CAREFUL_STEPS = 30, 40
 # Revising rows pays if this many steps shrink the gradient by less than this factor.
 _FIRST_STEPS, _GOOD_PROGRESS = 8, 300
+# The share of the radius that rounding may take, and still leave the steps room.
+_ROOM = 0.7
+# Most runs end by then, before it is worth asking whether rounding holds them up.
+_EARLY_STEPS = 4
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,31 @@ class Solution:
     preconditioner: Preconditioner | None
 
 
+class QuickCheck:
+    """Works out ``quick_bound`` only at iterates where it may settle the matter."""
+
+    def __init__(self, objective: Objective, start: Iterate, radius: float) -> None:
+        self._objective, self._radius = objective, radius
+        sampled = curvature_of_few_rows(objective, start.outputs)
+        self._likely_mu = max(float(np.min(objective.penalty)), sampled)
+        self._rounding, self._n_calls = 0.0, 0
+
+    def __call__(self, iterate: Iterate) -> ErrorBound | None:
+        """A bound within the radius, or one that rounding keeps above it, or None."""
+        objective, radius = self._objective, self._radius
+        self._n_calls += 1
+        if self._n_calls % 16 == _EARLY_STEPS:
+            self._rounding = summation_error(objective, iterate)
+        worth_checking = max(0.95 * self._likely_mu * radius, self._rounding)
+        if not np.linalg.norm(iterate.gradient) <= worth_checking:
+            return None
+        bound = quick_bound(objective, iterate)
+        if bound.value <= radius or not bound.floor <= _ROOM * radius:
+            return bound
+        self._likely_mu, self._rounding = bound.mu, 0.0
+        return None
+
+
 def converge(
     objective: Objective,
     current: Iterate,
@@ -44,7 +75,7 @@ def converge(
 ) -> Solution:
     """Step until the error bound is at most ``radius``, or raise."""
     preconditioner = preconditioner or Preconditioner.at(objective, current.outputs)
-    check = QuickCheck(objective, radius)
+    check = QuickCheck(objective, current, radius)
     steps = _renewing_steps(objective, current, preconditioner)
     for n_steps, (current, preconditioner) in enumerate(steps):
         if (bound := check(current)) is None:
@@ -87,8 +118,8 @@ def _renewing_steps(
 def _converge_carefully(
     objective: Objective, current: Iterate, radius: float, fallback: Preconditioner
 ) -> tuple[Floats, float, int]:
-    """Where rounding hides the answer from the quick bound, as with unscaled columns."""
-    careful = _carefully(objective)
+    """Go on where rounding hides the answer from the quick bound, as in unscaled data."""
+    careful = CarefulObjective.of(objective)
     current = Iterate.at(careful, current.parameters)
     factored, inverse = current.outputs, safe_inverse(careful, current.outputs)
     steps, best = descend(careful, current, inverse or fallback), math.inf
@@ -98,11 +129,11 @@ def _converge_carefully(
             break
         current = step[0]
         moved = np.linalg.norm(current.outputs - factored, axis=1)[remaining].max()
-        if (bend := objective.loss.concordance * moved) > 0.1 and inverse is not None:
-            factored, bend = current.outputs, 0
+        if (log_drift := objective.loss.concordance * moved) > 0.1 and inverse is not None:
+            factored, log_drift = current.outputs, 0
             inverse = safe_inverse(careful, factored)
             steps = islice(descend(careful, current, inverse or fallback), 1, None)
-        bound = careful_bound(careful, current, inverse, math.exp(min(bend, 1)))
+        bound = careful_bound(careful, current, inverse, math.exp(min(log_drift, 1)))
         if bound.value <= radius:
             return current.parameters, bound.value, n_steps
         best = min(best, bound.value)
@@ -118,7 +149,7 @@ def _converge_carefully(
 
 
 def exact_newton(objective: Objective, current: Iterate, n_steps: int) -> Solution:
-    """The slides' method: full steps with the exact Hessian, whatever error is left."""
+    """Take full steps with the exact Hessian, as Zou et al. do, whatever error is left."""
     size = objective.hessian_side
     if size > MAX_COVARIANCE_FEATURES:
         raise ValueError(
@@ -136,17 +167,10 @@ def _best_bound(objective: Objective, current: Iterate) -> float:
     if not objective.design.intercept:
         # The penalty alone then holds every parameter, however far away the minimiser.
         return replace(bound, kappa=0).value
-    careful = _carefully(objective)
+    careful = CarefulObjective.of(objective)
     current = Iterate(current.parameters, *careful.gradient(current.parameters))
-    return min(
-        bound.value,
-        careful_bound(careful, current, safe_inverse(careful, current.outputs), 1).value,
-    )
-
-
-def _carefully(objective: Objective) -> CarefulObjective:
-    o = objective
-    return CarefulObjective(o.design, o.loss, o.targets, o.weights, o.penalty)
+    inverse = safe_inverse(careful, current.outputs)
+    return min(bound.value, careful_bound(careful, current, inverse, 1).value)
 
 
 def newton_steps_needed(n_rows: int, n_removed: int) -> int:
@@ -162,10 +186,8 @@ def newton_steps_needed(n_rows: int, n_removed: int) -> int:
     >>> newton_steps_needed(250, 1), newton_steps_needed(10**6, 50)
     (2, 5)
     """
-    n_rows, n_removed = (
-        check_count(n_rows, "n_rows", 2),
-        check_count(n_removed, "n_removed"),
-    )
+    n_rows = check_count(n_rows, "n_rows", 2)
+    n_removed = check_count(n_removed, "n_removed")
     if n_removed**3 >= n_rows:
         raise ValueError(
             f"The formula needs n_removed below the cube root of n_rows; got {n_removed} "

@@ -1,7 +1,5 @@
 """The noise that hides what is left of the removed rows, and how much of it to add."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Callable
@@ -9,7 +7,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import gammaincinv, ndtri
 
-from .._glm import SQUARED, Objective
+from .._glm._losses import SQUARED
+from .._glm._objective import Objective
 from .._typing import Floats
 
 NOISES = ["gaussian", "laplace"]

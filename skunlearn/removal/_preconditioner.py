@@ -3,8 +3,6 @@
 It only steers the steps: the error bound never rests on it.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -12,9 +10,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from .._glm import InverseHessian, Objective
+from .._glm._curvature import InverseHessian
+from .._glm._objective import Objective
 from .._typing import Floats, Mask, Positions
 
+# An inverse of this side takes 134 MB, and some seconds to form.
 _MAX_FACTORED = 4096
 
 
@@ -33,7 +33,7 @@ class Preconditioner:
     @classmethod
     def at(
         cls, objective: Objective, outputs: Floats, *, stalled: bool = False
-    ) -> Preconditioner:
+    ) -> "Preconditioner":
         """As much of the inverse as costs about a pass to apply, unless ``stalled``."""
         affordable = max(512, math.isqrt(8 * objective.design.n_stored * outputs.shape[1]))
         limit = _MAX_FACTORED if stalled else min(affordable, _MAX_FACTORED)
@@ -56,14 +56,14 @@ class Preconditioner:
         """Whether that is possible, and cheaper than a new factor."""
         return self.curvatures is not None and 0 < 2 * n_rows <= self.inverse.shape[0]
 
-    def without(self, objective: Objective, gone: Positions) -> Preconditioner:
-        """With the rows ``gone`` taken out, which ``can_revise`` must allow."""
+    def without(self, objective: Objective, gone: Positions) -> "Preconditioner":
+        """A copy with the rows ``gone`` taken out, which ``can_revise`` must allow."""
         return self._revised(objective, gone, np.zeros(len(gone)))
 
     def refreshed(
         self, objective: Objective, outputs: Floats, n_rows: int
-    ) -> Preconditioner:
-        """With the curvature at ``outputs`` for the rows where it is most out of date."""
+    ) -> "Preconditioner":
+        """A copy with the curvature at ``outputs`` for the most outdated rows."""
         assert self.curvatures is not None
         new = objective.curvatures(outputs)[:, 0]
         # A row that curves less than this is lost beside the penalty.
@@ -72,7 +72,7 @@ class Preconditioner:
         stalest = np.argsort(-staleness)[:n_rows]
         return self._revised(objective, stalest, new[stalest])
 
-    def for_survivors(self, keep: Mask | None) -> Preconditioner:
+    def for_survivors(self, keep: Mask | None) -> "Preconditioner":
         """What the next call starts from. ``keep`` is None if its rows will not line up."""
         if keep is None or self.curvatures is None:
             return replace(self, curvatures=None, lost=None)
@@ -86,8 +86,8 @@ class Preconditioner:
 
     def _revised(
         self, objective: Objective, rows: Positions, new: Floats
-    ) -> Preconditioner:
-        """By Woodbury's identity."""
+    ) -> "Preconditioner":
+        """Give some rows a ``new`` curvature, by Woodbury's identity."""
         if 2 * (len(self.signs) + len(rows)) > self.inverse.shape[0] and len(self.signs):
             # A longer correction would cost more to apply than the inverse does.
             merged = self.inverse.minus(self.correction.T @ (self.signs * self.correction))
@@ -97,16 +97,13 @@ class Preconditioner:
             return plain._revised(objective, rows, new)
         curvatures = np.array(self.curvatures)
         change, curvatures[rows] = new - curvatures[rows], new
-        values = objective.design.rows.take(rows)
+        values = objective.design.rows.read(rows)
         values = values.toarray() if sparse.issparse(values) else values
         ones = np.ones((int(objective.design.intercept), len(rows)))
         scaled = np.vstack([values.T, ones]) * np.sqrt(np.abs(change))
         pulled = self._solve(scaled)
         core, axes = np.linalg.eigh(scaled.T @ pulled + np.diag(np.copysign(1, change)))
         correction = (axes / np.sqrt(np.maximum(np.abs(core), 1e-6))).T @ pulled.T
-        return replace(
-            self,
-            correction=np.vstack([self.correction, correction]),
-            signs=np.vstack([self.signs, np.sign(core)[:, np.newaxis]]),
-            curvatures=curvatures,
-        )
+        correction = np.vstack([self.correction, correction])
+        signs = np.vstack([self.signs, np.sign(core)[:, np.newaxis]])
+        return replace(self, correction=correction, signs=signs, curvatures=curvatures)

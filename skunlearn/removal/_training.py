@@ -1,7 +1,5 @@
 """The rows that a model rests on."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -10,19 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._checks import check_range
+from .._data import tables
 from .._data.aligned import check_per_row
 from .._data.hashing import Digest, Keys, block_keys, row_keys
 from .._data.matrices import as_array, as_matrix
 from .._data.rows import Rows
-from .._data.tables import (
-    as_filled_table,
-    column_names,
-    count_rows,
-    match_columns,
-    take_rows,
-)
 from .._data.threads import Scratch
-from .._glm import Design, Objective
+from .._glm._design import Design
+from .._glm._objective import Objective
 from .._typing import Estimator, Floats, Mask, Table
 from ._models import build_objective, features_for, linear_part
 
@@ -56,12 +49,14 @@ class TrainingTable:
         columns: list[Hashable] | None,
     ) -> None:
         self._estimator, self._model = estimator, linear_part(estimator)
-        self.X = match_columns(as_filled_table(X, "X"), "X", columns, "the fitted rows")
-        self.columns = columns or column_names(self.X)
+        self.X = tables.match_columns(
+            tables.as_filled_table(X, "X"), "X", columns, "the fitted rows"
+        )
+        self.columns = columns or tables.column_names(self.X)
         if y is None:
             raise ValueError("The model requires y to be passed, but the target y is None.")
         self.y: NDArray = as_array(check_per_row(y, "y", self.X, "X"))
-        self.weights: Floats = np.ones(count_rows(self.X))
+        self.weights: Floats = np.ones(tables.count_rows(self.X))
         if sample_weight is not None:
             weights = as_array(check_per_row(sample_weight, "sample_weight", self.X, "X"))
             self.weights = check_range(weights + 0.0, "sample_weight", 0)
@@ -99,7 +94,7 @@ class TrainingTable:
         return self._keys[name]
 
     def refit(self, keep: Mask, row_norms: Floats | None = None, *, whole: bool) -> Refit:
-        """On the rows ``keep``, and with empty columns only if ``whole``.
+        """The refit on the rows ``keep``. It has empty columns only if ``whole``.
 
         ``row_norms`` are those of ``design``, if they are known.
         """
@@ -108,7 +103,7 @@ class TrainingTable:
             raise ValueError("No row of positive weight would be left, so no refit exists.")
         if design is None:
             # Even a stateless step must not see the removed rows beside the others.
-            kept = take_rows(self.X, np.flatnonzero(keep))
+            kept = tables.take_rows(self.X, np.flatnonzero(keep))
             design = self._design_of(features_for(self._estimator, kept))
             y, weights, keep = y[keep], weights[keep], keep[keep]
         elif row_norms is not None:

@@ -1,7 +1,5 @@
 """Deleting the rows that do most to teach a model the forget domain."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,7 +18,7 @@ from .._data.ranking import Ranking, batch_sizes, scores_for
 from .._data.rows import stack
 from .._data.threads import serial_blas
 from .._extras import progress
-from .._glm import SQUARED, Loss, encode_classes
+from .._glm._losses import SQUARED, Loss, encode_classes
 from .._typing import Floats, Mask, Positions
 from ..metrics._budget import forget_goal
 from ._problem import Problem
@@ -80,9 +78,8 @@ class Influence(BuiltIn):
 
     def _scores(self, problem: Problem) -> Floats:
         ratio = check_probability(self.forget_ratio, "forget_ratio")
-        n_steps, n_starts = (
-            check_count(getattr(self, n), n) for n in ("n_steps", "n_starts")
-        )
+        n_steps = check_count(self.n_steps, "n_steps")
+        n_starts = check_count(self.n_starts, "n_starts")
         regularization = check_positive(self.regularization, "regularization")
         n_forget, n_retain = len(problem.forget), len(problem.retain)
         sample = np.sort(
@@ -127,7 +124,7 @@ class Influence(BuiltIn):
             )
             task = problem.samples.task or ("regression" if numbers else "classification")
         if task == "regression":
-            y = check_range(y.astype(np.float64), "y", -np.inf).reshape(-1, 1)
+            y = check_range(y.astype(np.float64), "y").reshape(-1, 1)
             return SQUARED, (y - y.mean()) / y.std()
         # Beyond the limit, the classes that are rarest among the forget rows act as one.
         by_weight = np.lexsort([-np.bincount(codes), -np.bincount(codes, is_forget)])
@@ -161,12 +158,12 @@ class _Search:
         the nearest corner, not the best.
         """
         design, size = self._stand_in.forget, int(_OPENING * self._n_rows)
-        axes = rng.normal(size=(self._n_rows, count // 2))
+        axes: Floats = rng.normal(size=(self._n_rows, count // 2))
         for _ in range(8 if axes.size else 0):
             axes -= axes.mean(axis=0)
-            directions = design.sum(lambda block: block.transposed_times(axes[block.rows]))  # noqa: B023
+            directions = design.transposed_times(axes)
             directions = np.linalg.qr(directions)[0]
-            axes = design.map(lambda block: block.times(directions))  # noqa: B023
+            axes = design.times(directions)
         ends = [Ranking(sign * axis).top(size) for axis in axes.T for sign in (1, -1)]
         return [np.empty(0, dtype=np.intp), *ends][:count]
 
@@ -176,11 +173,8 @@ class _Search:
     def walk(self, first: Positions, stop_at_goal: bool = False) -> _Path:
         """Delete the best batch again and again, taking the rows ``first`` first."""
         self._restart()
-        kept, waiting = (
-            np.ones(self._n_rows, dtype=bool),
-            np.zeros(self._n_rows, dtype=bool),
-        )
-        waiting[first] = True
+        kept = np.ones(self._n_rows, dtype=bool)
+        waiting = np.isin(np.arange(self._n_rows), first)
         batches, counts, scores, harms = [], [], [], []
         for size in batch_sizes(self._n_rows, self._n_steps):
             found = self._assess(kept.astype(np.float64))
@@ -194,10 +188,8 @@ class _Search:
             kept[batch] = False
             batches += [batch, _best(found.gains, kept, size - len(batch))]
             kept[batches[-1]] = False
-        order, reached = (
-            np.concatenate(batches),
-            np.flatnonzero(np.less_equal(scores, self._goal)),
-        )
+        order = np.concatenate(batches)
+        reached = np.flatnonzero(np.less_equal(scores, self._goal))
         if not len(reached) or not reached[0]:
             return _Path(order, None, 1e6 + np.mean(scores) + 10 * np.mean(harms))
         at = reached[0]
@@ -215,16 +207,16 @@ class _Search:
         assert path.budget is not None
         self._restart()
         share = np.clip(1 - path.budget / self._n_rows, 0.01, 0.99)
-        keenness = -10 * scores_for(path.order) / self._n_rows
+        keep_logits = -10 * scores_for(path.order) / self._n_rows
         for _ in range(self._n_steps):
-            limits = keenness.min() - 30, keenness.max() + 30
-            keenness -= brentq(lambda cut: expit(keenness - cut).mean() - share, *limits)  # noqa: B023
-            found = self._assess(expit(keenness))
+            limits = keep_logits.min() - 30, keep_logits.max() + 30
+            keep_logits -= brentq(_surplus, *limits, args=(keep_logits, share))
+            found = self._assess(expit(keep_logits))
             gains = found.gains - np.median(found.gains)
-            keenness -= np.clip(gains / (np.abs(gains).mean() or 1), -3, 3)
+            keep_logits -= np.clip(gains / (np.abs(gains).mean() or 1), -3, 3)
             miss = np.clip(self._goal - found.forget_score, -0.1, 0.1)
             share = np.clip(share + 0.3 * miss, 0.01, 0.99)
-        return Ranking(-keenness).top(round((1 - share) * self._n_rows))
+        return Ranking(-keep_logits).top(round((1 - share) * self._n_rows))
 
     def _restart(self) -> None:
         self._stand_in.reset()
@@ -239,6 +231,10 @@ class _Search:
         excess = (self._original.retain_score - found.retain_score) / _RETAIN_ALLOWANCE - 1
         self._retain_price = max(self._retain_price + 0.5 * np.clip(excess, -1, 2), 0)
         return found
+
+
+def _surplus(cut: float, keep_logits: Floats, share: float) -> float:
+    return float(expit(keep_logits - cut).mean() - share)
 
 
 def _best(gains: Floats, among: Mask, count: int) -> Positions:

@@ -1,7 +1,5 @@
 """Deleting the rows that look most like forget rather than retain."""
 
-from __future__ import annotations
-
 import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import StratifiedKFold

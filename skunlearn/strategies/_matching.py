@@ -1,7 +1,5 @@
 """Deleting rows so that the kept forget rows' mean matches the retain mean."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from .._checks import check_count
@@ -55,12 +53,9 @@ class Matching(BuiltIn):
             def along(block: Block, pull: Floats = pull) -> Floats:
                 return block.centred(centre).project(pull)
 
+            needed = float(total @ pull)
             batch = _choose(
-                forget.map(along)[kept],
-                squares[kept],
-                float(total @ pull),
-                size,
-                problem.rng,
+                forget.map(along)[kept], squares[kept], needed, size, problem.rng
             )
             order.append(kept[batch])
             total -= size * mean_offset(forget.subset(np.sort(kept[batch])), centre)

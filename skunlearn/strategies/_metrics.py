@@ -1,20 +1,11 @@
 """Distances from rows to a centre: squared, or for "cosine" one plus the usual."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
 
-from .._data.moments import (
-    Whitening,
-    check_covariance_size,
-    first_row,
-    mean_offset,
-    ridge_whitening,
-    scatter,
-)
+from .._data import moments
 from .._data.passes import Block
 from .._data.rows import Rows
 from .._typing import Floats
@@ -22,15 +13,17 @@ from .._typing import Floats
 Distances: TypeAlias = Callable[[Rows, Floats], Floats]
 
 
-def retain_whitening(retain: Rows) -> Whitening:
+def retain_whitening(retain: Rows) -> moments.Whitening:
     """Under the retain rows' covariance, shrunk only if they are too few for it."""
-    check_covariance_size(retain.n_features, 'metric="mahalanobis"')
-    origin = first_row(retain)
-    covariance = scatter(retain, origin + mean_offset(retain, origin)) / len(retain)
+    moments.check_covariance_size(retain.n_features, 'metric="mahalanobis"')
+    origin = moments.first_row(retain)
+    covariance = moments.scatter(
+        retain, origin + moments.mean_offset(retain, origin)
+    ) / len(retain)
     # The least ridge changes no regular covariance. It makes a direction in which no
     # retain row varies very far, not infinitely so, and such rows can still be ranked.
     ridge = max(2 * retain.n_features / len(retain) - 1, 1e-9)
-    return ridge_whitening(covariance, ridge)
+    return moments.ridge_whitening(covariance, ridge)
 
 
 def _euclidean(rows: Rows, centre: Floats) -> Floats:

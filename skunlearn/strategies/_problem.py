@@ -1,7 +1,5 @@
 """What a strategy is given."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -35,7 +33,7 @@ class Problem:
         return np.random.default_rng([self.seed, 1])
 
     def labels(self) -> tuple[Any, Any]:
-        """Of the forget and of the retain rows, as arrays or None."""
+        """The labels of the forget and of the retain rows, as arrays or None."""
         if self.samples.y is None:
             return None, None
         y_forget, y_retain = np.split(np.array(self.samples.y), [self.samples.n_forget])

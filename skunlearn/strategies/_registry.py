@@ -1,7 +1,5 @@
 """From the ``strategy`` that a user gives to one that can be run."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -16,9 +14,8 @@ from ._random import Random
 from ._selective import Selective
 from ._strategy import BuiltIn, Strategy
 
-STRATEGIES: dict[str, type[BuiltIn]] = {
-    kind._name: kind for kind in (Random, Selective, LikelihoodRatio, Matching, Influence)
-}
+_BUILT_IN = Random, Selective, LikelihoodRatio, Matching, Influence
+STRATEGIES: dict[str, Any] = {kind._name: kind for kind in _BUILT_IN}
 
 
 def resolve(strategy: Any) -> BuiltIn:

@@ -1,4 +1,4 @@
-"""Selective removal, the paper's distance rule."""
+"""Selective removal, the distance rule of Pandey and Kulkarni."""
 
 from .._typing import Floats
 from ._metrics import METRICS

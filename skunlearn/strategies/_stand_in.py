@@ -1,7 +1,5 @@
 """A ridge model that stands in for the downstream one, refitted as rows go."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,8 +8,11 @@ from scipy.special import expit
 
 from .._data.centred import column_moments, subtract_from_rows
 from .._data.rows import Rows
-from .._glm import SQUARED, Design, InverseHessian, Iterate, Loss, Objective, descend
-from .._glm._losses import softmax
+from .._glm._curvature import InverseHessian
+from .._glm._design import Design
+from .._glm._losses import SQUARED, Loss, softmax
+from .._glm._objective import Objective
+from .._glm._quasi_newton import Iterate, descend
 from .._typing import Floats, Matrix
 
 # Up to this many features, each output's Hessian is cheap to invert at every step.
@@ -77,12 +78,12 @@ class StandIn:
             self._objective, weights=np.append(kept, self._objective.weights[n:])
         )
         inverse = self._refit(objective, rounds=3)
-        margins, axes, slopes, bends = _margins(objective, self._outputs)
+        margins, axes, slopes, curvatures = _margins(objective, self._outputs)
 
         # A kept row flatters the model that it trained. New rows of its domain fare as
         # it would if left out, which one Newton step estimates.
         leverage = (inverse.leverages(self.forget) * axes[:n] ** 2).sum(axis=1)
-        influence = slopes[:n] / np.maximum(1 - kept * bends[:n] * leverage, 0.2)
+        influence = slopes[:n] / np.maximum(1 - kept * curvatures[:n] * leverage, 0.2)
         margins[:n] += kept * leverage * influence
 
         forget_score, forget_slopes = _score(objective, margins, slice(n))
@@ -90,22 +91,17 @@ class StandIn:
         pulls = (
             np.append(forget_slopes, -retain_price * retain_slopes)[:, np.newaxis] * axes
         )
-        gradient = objective.design.sum(
-            lambda block: block.transposed_times(pulls[block.rows])
-        )
+        gradient = objective.design.transposed_times(pulls)
         self._direction = self._solve(objective, inverse, gradient)
-        response = self.forget.map(lambda block: block.times(self._direction))
+        response = self.forget.times(self._direction)
         on_others = (response * axes[:n]).sum(axis=1) - forget_slopes * leverage
         return Assessment(forget_score, retain_score, -influence * on_others)
 
     def _refit(self, objective: Objective, rounds: int) -> InverseHessian:
         current = Iterate.at(objective, self._parameters)
         for _ in range(rounds):
-            inverse = InverseHessian(
-                objective,
-                current.outputs,
-                min(_MAX_FACTORED, objective.design.n_parameters),
-            )
+            side = min(_MAX_FACTORED, objective.design.n_parameters)
+            inverse = InverseHessian(objective, current.outputs, side)
             steps = zip(descend(objective, current, inverse), range(30), strict=False)
             for (current, decrement), _ in steps:  # noqa: B007
                 if decrement < _TOLERANCE:
@@ -121,16 +117,14 @@ class StandIn:
         """The Hessian's inverse times ``gradient``, by conjugate gradients."""
         shape, size = gradient.shape, (gradient.size, gradient.size)
         multiply = objective.hessian_product(self._outputs)
-        hessian, preconditioner = (
-            LinearOperator(
-                size, lambda v, f=f: f(v.reshape(shape)).ravel(), dtype=np.float64
-            )
-            for f in (multiply, inverse)
+        hessian = LinearOperator(
+            size, lambda v: multiply(v.reshape(shape)).ravel(), dtype=float
+        )
+        guess = LinearOperator(
+            size, lambda v: inverse(v.reshape(shape)).ravel(), dtype=float
         )
         start = self._direction.ravel()
-        solution, _ = cg(
-            hessian, gradient.ravel(), start, rtol=0.03, maxiter=30, M=preconditioner
-        )
+        solution, _ = cg(hessian, gradient.ravel(), start, rtol=0.03, maxiter=30, M=guess)
         return solution.reshape(shape)
 
 

@@ -1,7 +1,5 @@
 """The protocol for strategies."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from typing import ClassVar, Protocol, runtime_checkable
 

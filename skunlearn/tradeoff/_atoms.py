@@ -1,7 +1,5 @@
 """A pair of discrete laws, as the masses that each gives to common atoms."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -22,7 +20,7 @@ class Atoms:
     q: Floats
 
     @classmethod
-    def sort(cls, p: Floats, q: Floats) -> Atoms:
+    def sort(cls, p: Floats, q: Floats) -> "Atoms":
         """Order the atoms, drop the empty ones and merge those of equal ratio."""
         p, q = (np.where(mass < _SMALLEST_MASS, 0.0, mass) for mass in (p, q))
         present = (p > 0) | (q > 0)
@@ -40,13 +38,13 @@ class Atoms:
         with np.errstate(divide="ignore"):
             return np.log(self.q / self.p)
 
-    def times(self, other: Atoms) -> Atoms:
+    def times(self, other: "Atoms") -> "Atoms":
         """The atoms of the product pair."""
         return Atoms.sort(
             np.outer(self.p, other.p).ravel(), np.outer(self.q, other.q).ravel()
         )
 
-    def finite(self) -> Atoms:
+    def finite(self) -> "Atoms":
         """Without the atoms that only one of the laws has."""
         both = np.isfinite(self.log_ratios)
         return Atoms(self.p[both], self.q[both])

@@ -6,8 +6,6 @@ two neighbouring points can only add information: that gives the lower one. Both
 the square of the lattice step, so a thousand factors stay accurate.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import TypeAlias
@@ -58,7 +56,7 @@ def _trim(atoms: Atoms) -> Atoms:
 
 
 def _variance(atoms: Atoms) -> float:
-    """Of the log-ratio, under the law where it is the smaller."""
+    """The variance of the log-ratio, under the law where it is the smaller."""
     ratios = atoms.log_ratios
     return min(float(np.cov(ratios, aweights=mass, ddof=0)) for mass in (atoms.p, atoms.q))
 

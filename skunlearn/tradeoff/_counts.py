@@ -1,7 +1,5 @@
 """Curves of Poisson and binomial pairs."""
 
-from __future__ import annotations
-
 import math
 from abc import abstractmethod
 from collections.abc import Callable
@@ -59,7 +57,7 @@ class PoissonCurve(CountCurve):
                 f"{self.b}."
             )
 
-    def inverse(self) -> PoissonCurve:
+    def inverse(self) -> "PoissonCurve":
         return PoissonCurve(self.b, self.a)
 
     def kl(self) -> float:
@@ -92,7 +90,7 @@ class BinomialCurve(CountCurve):
                 f"Success probabilities must be in [0, 1]; got {self.a} and {self.b}."
             )
 
-    def inverse(self) -> BinomialCurve:
+    def inverse(self) -> "BinomialCurve":
         return BinomialCurve(self.n, self.b, self.a)
 
     def kl(self) -> float:
@@ -107,7 +105,7 @@ class BinomialCurve(CountCurve):
         p, q = self._telling_outcome()
         if self.n > 1 or not 0 < p < 1:
             return super()._evaluate(x)
-        # Lemma 36. Successes and failures swap roles with the order of a and b.
+        # Successes and failures swap roles with the order of a and b.
         low = (1 - self.b) / (1 - self.a) if self.b >= self.a else self.b / self.a
         return np.maximum(1 - q / p * x, low * (1 - x))
 

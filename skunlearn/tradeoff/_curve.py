@@ -1,7 +1,5 @@
 """What every trade-off function offers."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from enum import IntEnum
 from typing import Any, TypeAlias
@@ -45,7 +43,7 @@ class TradeOff(ABC):
         return self._evaluate(np.atleast_1d(x)).reshape(x.shape)[()]
 
     @abstractmethod
-    def inverse(self) -> TradeOff:
+    def inverse(self) -> "TradeOff":
         """``T(Q, P)``, the curve mirrored in the diagonal."""
 
     @abstractmethod
@@ -57,27 +55,27 @@ class TradeOff(ABC):
         """The divergence KL(Q || P), in nats."""
 
     @property
-    def lower(self) -> TradeOff:
+    def lower(self) -> "TradeOff":
         """An envelope from below: the curve itself, unless it is numerical."""
         return self
 
     @property
-    def upper(self) -> TradeOff:
+    def upper(self) -> "TradeOff":
         """An envelope from above: the curve itself, unless it is numerical."""
         return self
 
-    def tensor(self, other: TradeOff) -> TradeOff:
+    def tensor(self, other: "TradeOff") -> "TradeOff":
         """The curve of this pair and an independent one, observed together."""
         from ._product import tensor
 
         return tensor(self, other)
 
-    def __pow__(self, copies: int) -> TradeOff:
+    def __pow__(self, copies: int) -> "TradeOff":
         from ._product import tensor
 
         return tensor(self, copies=copies)
 
-    def __le__(self, other: TradeOff) -> bool:
+    def __le__(self, other: "TradeOff") -> bool:
         from ._order import lies_below
 
         return lies_below(self, other) if isinstance(other, TradeOff) else NotImplemented
@@ -95,9 +93,9 @@ class TradeOff(ABC):
 
     @abstractmethod
     def _tail(self) -> Tail | None:
-        """None if it is not known."""
+        """The upper tail of the log-likelihood ratio, or None if it is not known."""
 
-    def _simplest(self) -> TradeOff:
+    def _simplest(self) -> "TradeOff":
         """The same curve, in the form that has the most closed-form rules."""
         return self
 

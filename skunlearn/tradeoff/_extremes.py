@@ -1,7 +1,5 @@
 """One curve below, or above, each of several."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Self
 
@@ -25,7 +23,7 @@ class _Extreme(Piecewise):
         return type(self)(tuple(curve.inverse() for curve in self.curves))
 
     def _tails(self) -> list[Tail]:
-        """Of all the curves, or none if one is not known."""
+        """The tails of all the curves, or none if one is not known."""
         tails = [tail for curve in self.curves if (tail := curve._tail()) is not None]
         return tails if len(tails) == len(self.curves) else []
 

@@ -1,6 +1,4 @@
-"""What a product of many factors tends to (Remark 3), with bounds that certify."""
-
-from __future__ import annotations
+"""What a product of many factors tends to, with bounds that certify."""
 
 import math
 from collections.abc import Callable
@@ -113,10 +111,6 @@ def poisson_limit(*curves: BinomialCurve, copies: int = 1) -> Limit:
         limits.append(poisson(*(count * curve.n * chances)))
         errors -= chances * np.expm1(-count * curve.n * chances)
     limit = tensor(*limits)
-    gap = 0.0 if limit.lower is limit.upper else _widest_gap(limit)
+    x = np.concatenate([atoms.corners[0] for atoms in limit._bracket()])
+    gap = float(np.max(limit.upper(x) - limit.lower(x)))
     return Limit(limit, float(errors[0]), float(errors[1]) + gap, limit)
-
-
-def _widest_gap(curve: TradeOff) -> float:
-    x = np.concatenate([atoms.corners[0] for atoms in curve._bracket()])
-    return float(np.max(curve.upper(x) - curve.lower(x)))

@@ -1,6 +1,4 @@
-"""Curves of a law against its own shift (Lemmas 15 and 16)."""
-
-from __future__ import annotations
+"""Curves of a law against its own shift (Pandey and Kulkarni, Lemmas 15 and 16)."""
 
 import math
 from dataclasses import dataclass

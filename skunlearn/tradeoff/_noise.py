@@ -1,7 +1,5 @@
 """Symmetric log-concave noise, centred at zero."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -38,7 +36,7 @@ class Noise:
             self._check_shape()
 
     @classmethod
-    def of(cls, law: Any) -> Noise:
+    def of(cls, law: Any) -> "Noise":
         """From a SciPy distribution: frozen, without parameters, or of the new kind."""
         if isinstance(law, Noise):
             return law

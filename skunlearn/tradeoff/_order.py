@@ -1,7 +1,5 @@
 """The Blackwell order: by rule where one exists, and else by comparing the curves."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from .._typing import Floats
@@ -49,7 +47,7 @@ def _by_rule(f: TradeOff, g: TradeOff) -> bool | None:
     if isinstance(f, ShiftCurve) and isinstance(g, ShiftCurve):
         if (f.noise.name, f.noise.shapes) != (g.noise.name, g.noise.shapes):
             return None
-        # Lemma 16, with E5: all shifts beyond the width of the support are alike.
+        # All shifts beyond the width of the support are alike.
         f_shift, g_shift = (min(c.shift, c.noise.width) / c.noise.scale for c in (f, g))
         return _at_most(g_shift, f_shift)
     if isinstance(f, PoissonCurve) and isinstance(g, PoissonCurve):
@@ -57,13 +55,13 @@ def _by_rule(f: TradeOff, g: TradeOff) -> bool | None:
     if isinstance(f, BinomialCurve) and isinstance(g, BinomialCurve) and f.n == g.n:
         return _garbles_to(f, g)
     if isinstance(f, Product) and isinstance(g, Product) and f.copies == g.copies:
-        # Proposition 8. The converse does not hold, so failure decides nothing.
+        # Ordered factors give ordered products. Failure decides nothing.
         return all(map(lies_below, f.factors, g.factors)) or None
     return None
 
 
 def _thins_to(a: float, b: float, c: float, d: float) -> bool:
-    """Lemma 28: thinning the counts and adding others turns (a, b) into (c, d)."""
+    """Whether thinning the counts and adding others can turn (a, b) into (c, d)."""
     rounding = _RULE_ROUNDING * max(a, b, c, d)
     return c == d or (
         (a != b and (a < b) == (c < d))
@@ -73,7 +71,7 @@ def _thins_to(a: float, b: float, c: float, d: float) -> bool:
 
 
 def _garbles_to(f: BinomialCurve, g: BinomialCurve) -> bool:
-    """Lemma 35, with E2: the likelihood ratios of one trial of g lie between f's."""
+    """Whether the likelihood ratios of one trial of g lie between those of f."""
     if g.a == g.b or f.a == f.b:
         return g.a == g.b
     for one, other in [(f, g), (f.inverse(), g.inverse())]:

@@ -1,7 +1,5 @@
 """Piecewise linear curves, which are those of discrete pairs."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -92,7 +90,7 @@ class DiscreteCurve(_FromArrays):
             if not (np.all(masses >= 0) and abs(masses.sum() - 1) < 1e-6):
                 raise ValueError(f"{name} must be probabilities that add up to 1.")
 
-    def inverse(self) -> DiscreteCurve:
+    def inverse(self) -> "DiscreteCurve":
         return DiscreteCurve(self.q, self.p)
 
     def _list_atoms(self) -> Atoms:
@@ -123,7 +121,7 @@ class Polygon(_FromArrays):
     def tv(self) -> float:
         return float(np.max(1 - (self.x + self.y)))
 
-    def inverse(self) -> Polygon:
+    def inverse(self) -> "Polygon":
         # A level run at y = 0 becomes a drop at x = 0, which is left unsaid.
         count = int(np.argmax(self.y == 0)) + 1
         x, y = self.y[:count][::-1], self.x[:count][::-1]

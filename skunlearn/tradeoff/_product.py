@@ -1,7 +1,5 @@
 """Tensor products: the curve of independent pairs, observed together."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -65,7 +63,7 @@ class Product(TradeOff):
     def upper(self) -> TradeOff:
         return self._envelopes[1]
 
-    def inverse(self) -> Product:
+    def inverse(self) -> "Product":
         return replace(self, factors=tuple(factor.inverse() for factor in self.factors))
 
     def tv(self) -> float:

@@ -45,11 +45,7 @@ def test_printed_numbers_round_the_safe_way():
     assert (round_down(0.6789), round_up(0.6781)) == ("0.678", "0.679")
     assert (round_down(0.99999), round_up(1e-9 / 3)) == ("0.999", "3.34e-10")
     assert (round_up(1 - 0.8), round_down(np.inf)) == ("0.2", "inf")
-    assert [confidence(d) for d in (0.05, 1e-7, 1e-20)] == [
-        "95%",
-        "99.99999%",
-        "1 - 1e-20",
-    ]
+    assert [confidence(d) for d in (0.05, 1e-7, 1e-20)] == ["95%", "99.99999%", "1 - 1e-20"]
 
 
 def test_html_keeps_text_as_text(certificate):
@@ -77,11 +73,7 @@ def test_json_round_trip(certificate):
     stored = json.loads(text)
     assert stored["format_version"] == 1
     assert stored["library_version"] == skunlearn.__version__
-    assert (stored["n_removed"], stored["strategy"], stored["seed"]) == (
-        60,
-        "selective",
-        0,
-    )
+    assert (stored["n_removed"], stored["strategy"], stored["seed"]) == (60, "selective", 0)
 
 
 def test_infinite_levels_are_strict_json(pair):

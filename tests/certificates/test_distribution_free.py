@@ -25,11 +25,7 @@ def count_false(directions, laws, n_r, strategy, trials, n=300):
         u = DistributionalUnlearner(n_r, strategy=strategy, random_state=trial)
         kept = forget[u.fit_transform(forget, retain)]
         c = u.certify_
-        claims = [
-            (c.nothing_deleted, forget),
-            (c, kept),
-            (c.everything_deleted, kept[:0]),
-        ]
+        claims = [(c.nothing_deleted, forget), (c, kept), (c.everything_deleted, kept[:0])]
         failures += any(
             beats_the_witness(claim.removal, directions[-1], laws[0], [(laws[1], n)], rows)
             for claim, rows in (claims[2:] if n_r == 1.0 else claims)

@@ -36,7 +36,7 @@ CUTS = np.cumsum(LENGTHS)[:-1]
 
 @pytest.fixture(scope="module")
 def cluster():
-    settings = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with LocalCluster(2, threads_per_worker=1, processes=True, **settings) as cluster:
         yield cluster
 

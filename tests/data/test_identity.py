@@ -352,8 +352,8 @@ def test_by_id_other_ids_and_other_features_are_refused(table):
     ]:
         with pytest.raises(ValueError, match=cause):
             selection.apply(other)
-    kept = selection.apply(table.set_index("id")[["y"]][::-1])
-    assert kept.index.tolist() == table["id"][selection.keep_mask].tolist()[::-1]
+    kept = selection.apply(table[["id", "y"]][::-1])
+    assert kept["id"].tolist() == table["id"][selection.keep_mask].tolist()[::-1]
 
 
 def test_a_large_table_sorted_by_a_column_with_ties(rng):

@@ -257,11 +257,7 @@ GOOD = np.arange(12.0).reshape(6, 2)
         (GOOD.astype(str), GOOD, "forget holds text"),
         (pd.DataFrame({"a": [1], "b": ["x"]}), GOOD, "forget holds text.*column 'b'"),
         (GOOD, pl.DataFrame({"a": [1], "b": ["x"]}), "retain holds text.*column 'b'"),
-        (
-            pd.DataFrame({"t": pd.to_datetime(["2020"])}),
-            [[1]],
-            "forget holds.*column 't'",
-        ),
+        (pd.DataFrame({"t": pd.to_datetime(["2020"])}), [[1]], "forget holds.*column 't'"),
         (pd.DataFrame({"a": pd.array([1, None])}), [[1]], "forget contains NaN"),
         (pl.Series([1, None]), [1], "forget contains NaN"),
         ([1, None], [1], "forget contains NaN"),

@@ -8,11 +8,7 @@ from simulation import STRATEGIES, allowed_failures
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest
 
-from skunlearn import (
-    Certificate,
-    DistributionalUnlearner,
-    FamilyMisfitWarning,
-)
+from skunlearn import Certificate, DistributionalUnlearner, FamilyMisfitWarning
 from skunlearn._data import samples as _samples
 from skunlearn.families import Gaussian, _gaussian
 
@@ -49,14 +45,7 @@ def count_false(d, covariance, strategy, n_r, trials, n=None):
 @pytest.mark.parametrize("strategy", STRATEGIES)
 @pytest.mark.parametrize(
     ("d", "covariance"),
-    [
-        (1, "scalar"),
-        (1, None),
-        (10, "matrix"),
-        (10, None),
-        (200, "diagonal"),
-        (200, None),
-    ],
+    [(1, "scalar"), (1, None), (10, "matrix"), (10, None), (200, "diagonal"), (200, None)],
 )
 def test_levels_cover(d, covariance, strategy, trials):
     failures = count_false(d, covariance, strategy, 0.6, trials)
@@ -132,11 +121,7 @@ def levels(forget, retain, covariance=None, n_r=0.5):
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 def test_collinear_constant_and_rescaled_columns_change_nothing(pair, container):
     def padded(rows):
-        extra = [
-            rows[:, 0] - 2 * rows[:, 1],
-            np.full(len(rows), 0.1),
-            np.zeros(len(rows)),
-        ]
+        extra = [rows[:, 0] - 2 * rows[:, 1], np.full(len(rows), 0.1), np.zeros(len(rows))]
         return container(
             np.column_stack([rows * [1e-6, 1, 1e6, 1] + [0, 0, 0, 1e6], *extra])
         )

@@ -21,11 +21,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import LinearSVC
 from sklearn.utils import estimator_html_repr
 
-from skunlearn import (
-    DistributionalUnlearner,
-    UnlearningPipeline,
-    make_unlearning_pipeline,
-)
+from skunlearn import DistributionalUnlearner, UnlearningPipeline, make_unlearning_pipeline
 
 X, Y = load_iris(return_X_y=True)
 

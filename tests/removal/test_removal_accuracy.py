@@ -15,7 +15,7 @@ from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 from sklearn.pipeline import make_pipeline
 
 from skunlearn import CertifiedUnlearner
-from skunlearn._glm import Design
+from skunlearn._glm._design import Design
 from skunlearn.removal import _error_bound, _estimator
 from skunlearn.removal._noise import draw_noise
 
@@ -131,7 +131,7 @@ def test_many_blocks_on_threads(rng, monkeypatch, container, radius):
     (X, y), keep = make_data("multinomial", rng, 600, 5), np.arange(600) >= 200
     if radius != "auto":
         unusable = _error_bound.ErrorBound(1, 1, 0, 0, 0)
-        monkeypatch.setattr("skunlearn.removal._stopping.quick_bound", lambda *_: unusable)
+        monkeypatch.setattr("skunlearn.removal._newton.quick_bound", lambda *_: unusable)
     remover = CertifiedUnlearner(LogisticRegression(), radius=radius).fit(container(X), y)
     c = remover.unlearn(container(X), y, remove=~keep).certify_
     assert distance_to_refit(remover, X, y, keep) <= c.error_bound <= c.radius

@@ -13,7 +13,10 @@ from threadpoolctl import threadpool_info
 from skunlearn import CertifiedUnlearner
 from skunlearn._data.rows import Rows
 from skunlearn._data.threads import serial_blas, threaded_blas
-from skunlearn._glm import Design, InverseHessian, Objective, encode_classes
+from skunlearn._glm._curvature import InverseHessian
+from skunlearn._glm._design import Design
+from skunlearn._glm._losses import encode_classes
+from skunlearn._glm._objective import Objective
 from skunlearn.removal._preconditioner import Preconditioner
 
 

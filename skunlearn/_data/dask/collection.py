@@ -1,8 +1,7 @@
 """The partitions of a Dask array or frame, as delayed values."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,9 @@ from ..._extras import require
 from ..._typing import Table
 
 PERSIST = "Call .persist() on the frame or array first, or write it out and read it back."
+_AS_THEY_ARE = dict.fromkeys(
+    ["align_dataframes", "enforce_metadata", "transform_divisions"], False
+)
 
 
 def is_dask(table: Table) -> bool:
@@ -19,6 +21,12 @@ def is_dask(table: Table) -> bool:
 
 def is_dask_frame(table: Table) -> bool:
     return is_dask(table) and not hasattr(table, "chunks")
+
+
+def can_join(frame: Table, column: Table) -> bool:
+    """Whether the two can be read together, partition by partition."""
+    are_frames = is_dask_frame(frame) and is_dask_frame(column)
+    return are_frames and column.ndim == 1 and column.npartitions == frame.npartitions
 
 
 def delayed(function: Callable) -> Any:
@@ -39,14 +47,9 @@ def partitions(name: str, first: Table, *beside: Table) -> list:
     """
     dask = require("dask", "dask")
     if is_dask_frame(first):
-        joined = require("dask.dataframe", "dask").map_partitions(
-            _together,
-            first,
-            *beside,
-            meta=(None, object),
-            align_dataframes=False,
-            enforce_metadata=False,
-            transform_divisions=False,
+        frames, meta = require("dask.dataframe", "dask"), (None, object)
+        joined = frames.map_partitions(
+            lambda *t: t, first, *beside, meta=meta, **_AS_THEY_ARE
         )
         # Tuning merges more files into a partition the fewer columns are read.
         with dask.config.set({"optimization.tune.active": False}):
@@ -94,11 +97,9 @@ def assemble(parts: list, lengths: list[int], like: Table) -> Table:
     if not is_dask_frame(like):
         arrays = require("dask.array", "dask")
         meta = arrays.utils.meta_from_array(like)
+        shapes = [(length, *like.shape[1:]) for length in lengths]
         return arrays.concatenate(
-            [
-                arrays.from_delayed(part, (length, *like.shape[1:]), meta=meta)
-                for part, length in zip(parts, lengths, strict=True)
-            ]
+            [*map(partial(arrays.from_delayed, meta=meta), parts, shapes)]
         )
     frames = require("dask.dataframe", "dask")
     known = like.known_divisions and like.npartitions == len(parts)
@@ -106,7 +107,3 @@ def assemble(parts: list, lengths: list[int], like: Table) -> Table:
     with require("dask", "dask").config.set({"dataframe.convert-string": False}):
         meta, divisions = frames.utils.make_meta(like), like.divisions if known else None
         return frames.from_delayed(parts, meta, divisions, verify_meta=False)
-
-
-def _together(*tables: Table) -> tuple:
-    return tables

@@ -1,7 +1,5 @@
 """A Dask collection as a table of known length, whose partitions are checked when read."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -11,21 +9,12 @@ import pandas as pd
 from scipy import sparse
 
 from ..._typing import Matrix, Positions, Table
-from ..hashing import Digest, add_digests, digest_rows, row_keys
-from ..matrices import as_grid, as_matrix
+from ..hashing import Digest
+from ..matrices import as_matrix
 from ..probes import Probes
-from ..tables import check_shape, column_names, count_rows, index_of, is_frame, is_pandas
-from .collection import (
-    PERSIST,
-    compute,
-    delayed,
-    is_dask,
-    is_dask_frame,
-    known_lengths,
-    partitions,
-    pieces,
-    read_cheaply,
-)
+from ..survey import Survey, add_surveys, take_survey
+from ..tables import check_shape, count_rows, index_of, is_pandas
+from . import collection as lazy
 
 
 class Choice:
@@ -47,40 +36,24 @@ class Choice:
 class Partitioned:
     """The numeric rows of a collection, with the small columns that go ``beside`` it.
 
-    Making one fetches those columns and the index, and reads one partition. Every later
-    read of a partition must show the same index, columns and probes as the first.
+    Making one fetches those columns and the index, and reads one partition. ``surveys``
+    has what each partition has shown so far, which every later read must show again.
     """
 
-    def __init__(
-        self, collection: Table, name: str, beside: dict[str, Table] | None = None
-    ) -> None:
-        self.name, self.beside, self.index = name, dict(beside or {}), None
-        joined = {
-            role: column
-            for role, column in self.beside.items()
-            if is_dask_frame(collection)
-            and is_dask_frame(column)
-            and column_names(column) is None
-            and column.npartitions == collection.npartitions
-        }
-        self._roles, self._parts = (
-            list(joined),
-            partitions(name, collection, *joined.values()),
-        )
-        self._digests = self._survey(collection, list(joined.values()))
-        for role, column in self.beside.items():
-            if is_dask(column):
-                found = compute(*partitions(role, column))
-                self.beside[role] = _concatenate([pieces(part)[0] for part in found])
-        self.lengths = np.array([digests[0].n_rows for digests in self._digests])
-        self.starts = np.append(0, self.lengths.cumsum())
-        check_shape((int(self.starts[-1]),), name)
-        describe = delayed(_describe)(self._parts[self.lengths.argmax()], name, len(self))
-        self.probes, width, self.dtype, self.is_sparse = compute(describe)[0]
-        self.shape, self.size = (len(self), width), len(self) * width
-
-    def __len__(self) -> int:
-        return int(self.starts[-1])
+    def __init__(self, table: Table, name: str, **beside: Table) -> None:
+        self.name, self.beside, self.index = name, beside, None
+        self._roles = [role for role in beside if lazy.can_join(table, beside[role])]
+        self._parts = lazy.partitions(name, table, *map(beside.get, self._roles))
+        self.surveys = list(map(Survey, lazy.known_lengths(table))) or self._fetch(table)
+        for role in [role for role in beside if lazy.is_dask(beside[role])]:
+            found = lazy.compute(*lazy.partitions(role, beside[role]))
+            beside[role] = _concatenate([lazy.pieces(part)[0] for part in found])
+        self.lengths = np.array([survey.n_rows for survey in self.surveys])
+        self.starts, n_rows = np.append(0, self.lengths.cumsum()), int(self.lengths.sum())
+        check_shape((n_rows,), name)
+        task = lazy.delayed(_describe)(self._parts[self.lengths.argmax()], name, n_rows)
+        self.probes, self.dtype, self.is_sparse = lazy.compute(task)[0]
+        self.shape, self.size = (n_rows, self.probes.width), n_rows * self.probes.width
 
     def divide(self, positions: Positions | None) -> Iterator[tuple[int, Choice, slice]]:
         """Yield the number of each partition that has some of the ascending ``positions``.
@@ -94,97 +67,78 @@ class Partitioned:
             yield number, Choice(int(self.lengths[number]), within), own
 
     def task(self, number: int, function: Callable[[Matrix], Any]) -> Any:
-        """A task that gives the partition's digests, in a list, and the result."""
-        checks = self.name, self._roles, self.probes, self._digests[number]
-        return delayed(partial(_read, *checks, function))(self._parts[number])
-
-    def record(self, number: int, digests: list[Digest]) -> None:
-        self._digests[number] = digests
+        """A task that gives the partition's survey, in a list, and the result."""
+        checks = self.name, self._roles, self.probes, self.surveys[number]
+        return lazy.delayed(partial(_read, *checks, function))(self._parts[number])
 
     def probe_digests(self) -> dict[Any, Digest]:
-        """The digest of each probe over all partitions. Unread ones are read for it."""
-        first, filled = 1 + len(self._roles), np.flatnonzero(self.lengths).tolist()
-        unread = [number for number in filled if len(self._digests[number]) == first]
-        found = compute(*(self.task(number, np.shape) for number in unread))
-        for number, ([digests], _) in zip(unread, found, strict=True):
-            self.record(number, digests)
-        columns = zip(*(self._digests[number][first:] for number in filled), strict=True)
-        return dict(zip(self.probes.positions, map(add_digests, columns), strict=True))
+        """The digest of each probe over all the partitions, reading any that it must."""
+        for number, _, _ in self.divide(None):
+            if self.probes.positions[0] not in self.surveys[number].digests:
+                (self.surveys[number],), _ = lazy.compute(self.task(number, np.shape))[0]
+        digests = add_surveys(self.surveys).digests
+        return {at: digests[at] for at in self.probes.positions}
 
-    def _survey(self, collection: Table, joined: list[Table]) -> list[list[Digest]]:
+    def _fetch(self, table: Table) -> list[Survey]:
         """Count each partition's rows, and fetch the index and the joined columns."""
-        if lengths := known_lengths(collection):
-            return [[Digest(length)] for length in lengths]
-        narrow = (joined or [collection.index]) if is_dask_frame(collection) else []
-        fetch = partial(_fetch, self.name, self._roles)
-        found = read_cheaply(self.name, self._parts, narrow, fetch)
-        digests, indexes, *columns = zip(*found, strict=True)
-        if indexes[0] is not None:
-            self.index = _concatenate(indexes)
+        narrow = [self.beside[role] for role in self._roles]
+        narrow += [table.index] if lazy.is_dask_frame(table) and not narrow else []
+        fetch = partial(_fetch_columns, self.name, self._roles)
+        found = lazy.read_cheaply(self.name, self._parts, narrow, fetch)
+        surveys, indexes, *columns = zip(*found, strict=True)
+        self.index = None if indexes[0] is None else _concatenate(indexes)
         for role, parts in zip(self._roles, columns, strict=True):
             self.beside[role] = _concatenate(parts).set_axis(self.index)
-        return list(digests)
+        return list(surveys)
 
 
-def _read(
-    name: str,
-    roles: list[str],
-    probes: Probes,
-    expected: list[Digest],
-    function: Callable,
-    part: Any,
-) -> tuple[list[list[Digest]], Any]:
-    tables = pieces(part)
-    digests = _digest_columns(name, roles, tables)
-    check_unchanged(name, digests, expected[: len(digests)])
-    grid = as_grid(tables[0])
-    matrix = as_matrix(grid, name)
-    if not is_frame(grid) and matrix.shape[1] != probes.width:
-        raise ValueError(f"The rows of {name} have unequal lengths.")
-    id_keys = row_keys(tables[1 + roles.index("ids")]) if "ids" in roles else None
-    digests += probes.digests(grid, id_keys).values()
-    check_unchanged(name, digests[: len(expected)], expected)
-    return [digests], function(matrix)
-
-
-def check_unchanged(name: str, found: Any, expected: Any) -> None:
-    if found != expected:
+def check_unchanged(name: str, found: Survey, expected: Survey) -> None:
+    changed = any(found.digests.get(key) != own for key, own in expected.digests.items())
+    if changed or found.n_rows != expected.n_rows:
         raise ValueError(
             f"A partition of {name} gave other rows, or another order, than when it was "
-            f"read before. A Dask collection must be the same each time. {PERSIST}"
+            f"read before. A Dask collection must be the same each time. {lazy.PERSIST}"
         )
 
 
-def _digest_columns(name: str, roles: list[str], tables: tuple) -> list[Digest]:
-    """Digest a partition's index, or just its length, and the joined columns."""
-    index, columns = index_of(tables[0]), tables[len(tables) - len(roles) :]
-    for role, column in zip(roles, columns, strict=True):
-        if not index_of(column).equals(index):  # type: ignore[union-attr]
-            raise ValueError(
-                f"{role} has another index than {name} in some partition, so their "
-                "rows may not correspond. Take both from one frame."
-            )
-    first = Digest(count_rows(tables[0])) if index is None else digest_rows(index)
-    return [first, *map(digest_rows, columns)]
+def _read(
+    name: str, roles: list, probes: Probes, expected: Survey, function: Callable, part: Any
+) -> tuple[list[Survey], Any]:
+    matrix = as_matrix(lazy.pieces(part)[0], name)
+    if matrix.shape[1] != probes.width:
+        raise ValueError(f"The rows of {name} have unequal lengths.")
+    columns = _small_columns(name, roles, part)
+    survey = take_survey(matrix.shape[0], columns, probes.sources(matrix))
+    check_unchanged(name, survey, expected)
+    return [survey], function(matrix)
 
 
-def _fetch(name: str, roles: list[str], part: Any) -> tuple:
-    tables = pieces(part)
-    columns = (
-        pd.Series(each.array, name=each.name) for each in tables[len(tables) - len(roles) :]
-    )
-    return _digest_columns(name, roles, tables), index_of(tables[0]), *columns
+def _small_columns(name: str, roles: list[str], part: Any) -> dict[str, Table]:
+    """A partition's index, and its joined columns by their role."""
+    tables, index = lazy.pieces(part), index_of(lazy.pieces(part)[0])
+    columns = dict(zip(roles, tables[len(tables) - len(roles) :], strict=True))
+    for role in (role for role in roles if not index_of(columns[role]).equals(index)):
+        raise ValueError(
+            f"{role} has another index than {name} in some partition, so their rows may "
+            "not correspond. Take both from one frame."
+        )
+    return {"index": index} | columns
 
 
-def _describe(part: Any, name: str, n_rows: int) -> tuple[Probes, int, np.dtype, bool]:
-    table = pieces(part)[0]
-    matrix, probes = as_matrix(table, name), Probes.choose(table, as_grid(table), n_rows)
-    return probes, matrix.shape[1], matrix.dtype, sparse.issparse(matrix)
+def _fetch_columns(name: str, roles: list[str], part: Any) -> tuple:
+    columns = _small_columns(name, roles, part)
+    survey = take_survey(count_rows(lazy.pieces(part)[0]), columns, {})
+    return survey, columns["index"], *(pd.Series(columns[role].array) for role in roles)
+
+
+def _describe(part: Any, name: str, n_rows: int) -> tuple[Probes, np.dtype, bool]:
+    matrix = as_matrix(table := lazy.pieces(part)[0], name)
+    return Probes.choose(table, matrix, n_rows), matrix.dtype, sparse.issparse(matrix)
 
 
 def _concatenate(columns: Sequence[Table]) -> Table:
     # An empty partition may have another type, which would spread to the others.
-    filled = [each for each in columns if len(each)] or columns[:1]
+    filled = [each for each in columns if len(each)] or [columns[0]]
     if isinstance(filled[0], pd.Index):
-        return filled[0].append(list(filled[1:]))
+        return filled[0].append(filled[1:])
     return pd.concat(filled) if is_pandas(filled[0]) else np.concatenate(filled)

@@ -1,7 +1,5 @@
 """Rows that live in a Dask collection. Workers run the same jobs on the same blocks."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
@@ -10,10 +8,10 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ..._typing import Matrix, Positions, Table
-from ..hashing import Digest
 from ..matrices import as_matrix
-from ..passes import Block, Job, Join, add_up, merge_results
+from ..passes import Job, Join, add_up, merge_results
 from ..rows import Rows, stack
+from ..survey import Survey
 from .collection import compute, delayed, is_dask
 from .partitions import Choice, Partitioned
 
@@ -32,9 +30,6 @@ class LazyRows(Rows):
     @property
     def is_sparse(self) -> bool:
         return self._matrix.is_sparse
-
-    def take(self, positions: Positions) -> Matrix:
-        return _fetch([self.subset(positions)])[0]
 
     def load(self, needed_by: str) -> Matrix:
         raise ValueError(
@@ -107,15 +102,15 @@ def _run_together(
     merge = partial(
         _merge, [[Job(len, _join_on_worker(j)) for j in jobs] for _, jobs in requests]
     )
-    digests: list[list[Digest]] = []
+    surveys: list[Survey] = []
     results: _Results = {}
     for _, wave in groupby(places, waves.get):
         tasks = [
             table.task(n, partial(_run_shares, by_part[n, table])) for n, table in wave
         ]
-        digests, results = merge([(digests, results), _merge_on_workers(tasks, merge)])
-    for (number, table), found in zip(places, digests, strict=True):
-        table.record(number, found)
+        surveys, results = merge([(surveys, results), _merge_on_workers(tasks, merge)])
+    for (number, table), found in zip(places, surveys, strict=True):
+        table.surveys[number] = found
     return [results[at] for at in range(len(requests))]
 
 
@@ -128,23 +123,19 @@ def _merge_on_workers(tasks: list, merge: Callable) -> tuple[list, _Results]:
 
 
 def _run_shares(shares: dict[int, _Share], matrix: Matrix) -> _Results:
-    return {
-        at: Rows(matrix, "", share.choice.positions(), share.dtype).run(
-            share.jobs, share.block_length
-        )
-        for at, share in shares.items()
-    }
+    rows = {at: Rows(matrix, "", s.choice.positions(), s.dtype) for at, s in shares.items()}
+    return {at: rows[at].run(s.jobs, s.block_length) for at, s in shares.items()}
 
 
 def _merge(
     jobs: list[list[Job]], found: list[tuple[list, _Results]]
 ) -> tuple[list, _Results]:
-    """Join the digests and the results of consecutive partitions."""
+    """Join the surveys and the results of consecutive partitions."""
     merged = {
         at: merge_results(own, [results[at] for _, results in found if at in results])
         for at, own in enumerate(jobs)
     }
-    return [each for digests, _ in found for each in digests], merged
+    return [each for surveys, _ in found for each in surveys], merged
 
 
 def as_rows(table: Table, name: str) -> Rows:
@@ -162,6 +153,8 @@ def gather(requests: Sequence[tuple[Rows, Positions]]) -> list[Rows]:
     """
     samples = [rows.subset(positions) for rows, positions in requests]
     lazy = {at: rows for at, rows in enumerate(samples) if isinstance(rows, LazyRows)}
+    if not lazy:
+        return samples
     whole = dict.fromkeys(rows for rows, _ in requests if isinstance(rows, LazyRows))
     fetched = _fetch(list(lazy.values()), [rows for rows in whole if rows.awaits_mean])
     for (at, rows), values in zip(lazy.items(), fetched, strict=True):
@@ -169,12 +162,10 @@ def gather(requests: Sequence[tuple[Rows, Positions]]) -> list[Rows]:
     return samples
 
 
-def _fetch(samples: list[LazyRows], beside: Sequence[LazyRows] = ()) -> list[Matrix]:
+def _fetch(samples: list[LazyRows], beside: list[LazyRows]) -> list[Matrix]:
     """Checked copies, from a pass that also does the waiting jobs of ``beside``."""
-    if not samples:
-        return []
-    copies = [rows.defer(_copy_values, stack) for rows in samples]
-    waiting = [(rows, rows._take_waiting()) for rows in [*samples, *beside]]
+    copies = [rows.defer(lambda block: block.values.copy(), stack) for rows in samples]
+    waiting = [(rows, rows.take_waiting()) for rows in [*samples, *beside]]
     jobs = [(rows, [each.job for each in own]) for rows, own in waiting]
     for (_, own), results in zip(waiting, _run_together(jobs, None), strict=True):
         for deferred, parts in zip(own, results, strict=True):
@@ -182,7 +173,3 @@ def _fetch(samples: list[LazyRows], beside: Sequence[LazyRows] = ()) -> list[Mat
     for rows, copy in zip(samples, copies, strict=True):
         rows.check_finite(copy.result.data if rows.is_sparse else copy.result)
     return [rows._in_order(copy.result) for rows, copy in zip(samples, copies, strict=True)]
-
-
-def _copy_values(block: Block) -> Matrix:
-    return block.values.copy()
