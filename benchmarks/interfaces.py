@@ -111,6 +111,13 @@ def after_fit(use, **settings):
     return prepare
 
 
+def composing(n):
+    X, mask = table(n)
+    u = DistributionalUnlearner(family=families.Gaussian())
+    parts = [u.fit(half[mask], half[~mask]).certify_ for half in np.hsplit(X, 2)]
+    return lambda: str(compose(*parts))
+
+
 def modelling(use, container=lambda X: X, classes=2):
     def prepare(n):
         X, mask = table(n)
@@ -223,12 +230,7 @@ def register():
         "certificate, JSON and text",
         after_fit(lambda u, _: str(Certificate.from_json(u.certify_.to_json()))),
     )
-    case(
-        "compose",
-        after_fit(
-            lambda u, _: str(compose(u.certify_, u.certify_)), family=families.Gaussian()
-        ),
-    )
+    case("compose", composing)
     case(
         "pipeline",
         modelling(lambda X, y, mask: lambda: pipeline().fit(X, y, forget_mask=mask)),

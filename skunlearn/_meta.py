@@ -1,6 +1,6 @@
 """Looking inside users' estimators, copying them, and passing calls on to them."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -20,13 +20,26 @@ from ._typing import Estimator, Floats, Matrix, Table
 _WRAPPED = ("best_estimator_", "pipeline_", "estimator_")
 
 
-def seeded_copy(estimator: Estimator, seed: int) -> Estimator:
-    """An unfitted copy in which ``seed`` stands for every missing random_state."""
+def private_copy(estimator: Estimator) -> Estimator:
+    """An unfitted copy without caches, which would write rows to disk that may yet go."""
     copy = clone(estimator, safe=False)
+    for part in nested_estimators(copy):
+        if getattr(part, "memory", None) is not None:
+            part.set_params(memory=None)
+    return copy
+
+
+def seeded_copy(estimator: Estimator, seed: int) -> Estimator:
+    """A private copy in which ``seed`` stands for every missing random_state."""
+    copy = private_copy(estimator)
     for part in nested_estimators(copy):
         if part.get_params(deep=False).get("random_state", 0) is None:
             part.set_params(random_state=seed)
     return copy
+
+
+def is_frozen(estimator: Estimator) -> bool:
+    return isinstance(estimator, FrozenEstimator)
 
 
 def walk(estimator: Estimator) -> list[tuple[str, Estimator]]:
@@ -84,16 +97,17 @@ def is_stateless(transformer: Estimator) -> bool:
     return tagged and not get_tags(transformer).requires_fit
 
 
-def nested_estimators(estimator: Estimator) -> Iterator[Estimator]:
-    """An estimator and those inside it, apart from frozen ones, which are shared."""
+def nested_estimators(estimator: Estimator, *, frozen: bool = False) -> Iterator[Estimator]:
+    """An estimator and those inside it. Frozen ones are shared, so only if asked."""
     if isinstance(estimator, list | tuple):
         for item in estimator:
-            yield from nested_estimators(item)
-    elif hasattr(estimator, "get_params") and not isinstance(
-        estimator, type | FrozenEstimator
-    ):
+            yield from nested_estimators(item, frozen=frozen)
+    elif is_frozen(estimator):
+        yield from [estimator] if frozen else []
+    elif hasattr(estimator, "get_params") and not isinstance(estimator, type):
         yield estimator
-        yield from nested_estimators(list(estimator.get_params(deep=False).values()))
+        inner = list(estimator.get_params(deep=False).values())
+        yield from nested_estimators(inner, frozen=frozen)
 
 
 def without_learning(
@@ -108,12 +122,8 @@ def without_learning(
     return state | {name: clone(state[name], safe=False) for name in names}
 
 
-def _will_refit(method: str) -> Callable[[Estimator], bool]:
-    return lambda self: getattr(self, "refit", True) and hasattr(self.estimator, method)
-
-
-def delegate(method: str, fitted: str, condition: Callable = _will_refit) -> Any:
-    """A method that calls that of the attribute ``fitted``, where ``condition`` holds."""
+def delegate(method: str, fitted: str) -> Any:
+    """A method that exists if the ``estimator`` parameter has it, and is to be refitted."""
 
     def call(self: Estimator, X: Table, *args: Any, **params: Any) -> Any:
         check_is_fitted(self, fitted)
@@ -124,7 +134,9 @@ def delegate(method: str, fitted: str, condition: Callable = _will_refit) -> Any
 
     function: Any = score if method == "score" else call
     function.__name__, function.__doc__ = method, f"Call ``{method}`` of ``{fitted}``."
-    return available_if(condition(method))(function)
+    return available_if(
+        lambda self: getattr(self, "refit", True) and hasattr(self.estimator, method)
+    )(function)
 
 
 def forward(name: str, fitted: str) -> property:

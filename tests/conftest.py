@@ -3,7 +3,7 @@ import pytest
 import sklearn
 from threadpoolctl import threadpool_limits
 
-from skunlearn.certificates import _witness
+from skunlearn.certificates import _issue, _witness
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -47,6 +47,12 @@ def directions(monkeypatch):
 
     monkeypatch.setattr(_witness, "discriminant", recording)
     return seen
+
+
+@pytest.fixture
+def ignore_copies(monkeypatch):
+    """Once it is called, equal rows are read as separate draws only."""
+    return lambda: monkeypatch.setattr(_issue, "draw_without_copies", lambda *_, **__: None)
 
 
 @pytest.fixture

@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .._typing import Mask, Positions, Table
-from .hashing import digest_rows
+from .._checks import check_range, is_number
+from .._typing import Floats, Mask, Positions, Table
+from .hashing import digest_rows, with_own_type
 from .matrices import as_array
 from .tables import as_table, count_rows, index_of
 
@@ -65,6 +66,24 @@ def check_ids(ids: Table, table: Table) -> pd.Index:
     return index
 
 
-def name_rows(ids: pd.Index | None, positions: Positions) -> NDArray:
-    """The ids of the rows at ``positions``, which stand for the rows if there are none."""
-    return positions if ids is None else np.array(ids[positions])
+def check_weights(weights: Table, table: Table) -> Floats | None:
+    """A weight for each row of ``table``, or None if there is none or one for all."""
+    if weights is None or is_number(weights):
+        return None
+    values = as_array(check_per_row(weights, "sample_weight", table, "X"))
+    if values.ndim != 1:
+        raise ValueError(
+            f"sample_weight must be one-dimensional; got shape {values.shape}."
+        )
+    return check_range(with_own_type(values) + 0.0, "sample_weight", 0)
+
+
+def index_labels(table: Table, positions: Positions) -> NDArray | None:
+    """The labels of some rows, or None if the index repeats and so names no row.
+
+    Without an index the positions are the labels.
+    """
+    index = index_of(table)
+    if index is None:
+        return positions
+    return np.array(index[positions]) if index.is_unique else None

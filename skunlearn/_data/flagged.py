@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .._typing import Mask, Table
-from .aligned import check_ids, check_mask, check_per_row
+from .._typing import Positions, Table
+from .aligned import check_ids, check_mask, check_per_row, check_weights, index_labels
 from .dask.collection import is_dask
 from .dask.partitions import Partitioned
 from .hashing import digest_rows
@@ -29,7 +29,8 @@ class FlaggedTable:
     ----------
     features : X without its id column.
     ids : the ids that were given, or None.
-    row_names : the ids, or else the index of X, or None for the positions.
+    units : the number of each row's id, or None if no id repeats.
+    weights : the rows' weights, or None if they are all equal.
     """
 
     def __init__(
@@ -39,18 +40,21 @@ class FlaggedTable:
         forget_mask: Table,
         groups: Table = None,
         ids: Table = None,
+        weights: Table = None,
         *,
-        groups_name: str = "groups",
         task: str | None = None,
+        in_pipeline: bool = False,
     ) -> None:
-        self.X, self.groups_name, self.task = X, groups_name, task
+        self.X, self.task = X, task
+        self.groups_name = groups_name = "populations" if in_pipeline else "groups"
         self._names = {"labels": series_name(y), "flags": series_name(forget_mask)}
-        X, ids, self._names["ids"] = _separate_ids(X, ids)
+        features, ids, self._names["ids"] = _separate_ids(X, ids)
+        X = X if in_pipeline else features  # A pipeline's steps choose their own columns.
         self.columns = column_names(X)
         if is_dask(X):
-            groups_by_name = {groups_name: groups}
-            X = Partitioned(X, "X", forget_mask=forget_mask, ids=ids, **groups_by_name)
-            forget_mask, ids, groups = X.beside.values()
+            beside = {"ids": ids, "groups": groups, "sample_weight": weights}
+            X = Partitioned(X, "X", forget_mask=forget_mask, **beside)
+            forget_mask, ids, groups, weights = X.beside.values()
             y = None  # Nothing that reads partitions uses labels.
         self.features, self.flagged = X, check_mask(forget_mask, "forget_mask", X)
         if self.flagged.all() or not self.flagged.any():
@@ -62,8 +66,14 @@ class FlaggedTable:
         self.y = y if y is None else check_per_row(y, "y", X, "X")
         if groups is not None:
             groups = check_per_row(groups, groups_name, X, "X", same_index=True)
-        self.groups, self.ids = groups, ids if ids is None else check_ids(ids, X)
-        self.row_names = index_of(X) if ids is None else self.ids
+        self.groups = groups
+        self.ids: Any = None
+        self.units: Positions | None = None
+        if ids is not None:
+            self.ids = check_ids(ids, X)
+            self.units = None if self.ids.is_unique else self.ids.factorize()[0]
+        weights = check_weights(weights, X)
+        self.weights = None if weights is None or not np.ptp(weights) else weights
         # Features in an array may still have come from a frame, as their flags show.
         indexes = map(index_of, (X, forget_mask, ids, y))
         self._index: Any = next((index for index in indexes if index is not None), None)
@@ -74,16 +84,19 @@ class FlaggedTable:
         is_lazy = isinstance(self.features, Partitioned)
         return self.features if is_lazy else as_matrix(self.features, "X")
 
-    def shared_ids(self, keep_mask: Mask) -> NDArray:
-        """The names of removed rows that also belong to a row that stays."""
-        names = self.row_names
-        if names is None or names.is_unique:
-            return np.empty(0)
-        return names[~keep_mask].intersection(names[keep_mask]).to_numpy()
+    def ids_of(self, removed: Positions) -> NDArray | None:
+        """The ids of these rows, or None if deleting by them would delete others too."""
+        if self.ids is None:
+            return index_labels(self.features, removed)
+        if self.units is not None:
+            shares_an_id = np.isin(self.units, self.units[removed])
+            if shares_an_id.sum() > len(removed):
+                return None
+        return np.array(self.ids[removed])
 
-    def identity(self, keep_mask: Mask, is_numeric: bool) -> RowIdentity:
+    def identity(self, is_numeric: bool, has_removed_ids: bool) -> RowIdentity:
         """What a selection keeps in order to know this table again."""
-        n_rows, index = len(keep_mask), self._index
+        n_rows, index = len(self.flagged), self._index
         columns = {"ids": self.ids, "index": index, "labels": self.y, "flags": self.flagged}
         if isinstance(self.features, Partitioned):
             probes = self.features.probes
@@ -96,7 +109,7 @@ class FlaggedTable:
             digests = take_survey(n_rows, columns, probes.sources(grid)).digests
         is_default = index is None or index.equals(pd.RangeIndex(n_rows))
         names_rows = not is_default and index.is_unique
-        finds_rows = self.ids is not None and not len(self.shared_ids(keep_mask))
+        finds_rows = self.ids is not None and has_removed_ids
         sealed = {key: digest.sealed() for key, digest in digests.items()}
         return RowIdentity(n_rows, probes, sealed, self._names, names_rows, finds_rows)
 

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from .._typing import Positions, Table
+from .._typing import Floats, Positions, Table
 from .matrices import as_array
 
 Label: TypeAlias = str | int | float | bool
@@ -43,6 +43,16 @@ class Grouping:
     @cached_property
     def sizes(self) -> Positions:
         return np.array([self.n_rows]) if self.codes is None else np.bincount(self.codes)
+
+    def totals(self, weights: Floats | None) -> Any:
+        """The weight of each population, which without ``weights`` is its size."""
+        if weights is None:
+            return self.sizes
+        return (
+            weights.sum(keepdims=True)
+            if self.codes is None
+            else np.bincount(self.codes, weights)
+        )
 
     def locate(self, population: int, within: Positions) -> Positions:
         """The positions in the sample of a population's own rows ``within``."""

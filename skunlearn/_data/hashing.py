@@ -135,8 +135,7 @@ def cell_keys(cells: NDArray, rounded: bool) -> Keys:
     """A key for each cell of one column."""
     if cells.ndim > 1:
         return row_keys(cells, rounded=rounded)
-    if cells.dtype == object:
-        cells = _with_own_type(cells)
+    cells = with_own_type(cells)
     if cells.dtype.kind in "mM":
         micro = cells.astype(f"{cells.dtype.kind}8[us]")
         return mix(micro.view("u8")) + (cells - micro).astype("m8[ns]").view("u8")
@@ -175,9 +174,9 @@ def _bits(numbers: NDArray) -> Keys:
     return np.add(numbers, 0.0, out=np.empty(len(numbers), ">f8"), dtype="f8").view("<u8")
 
 
-def _with_own_type(cells: NDArray) -> NDArray:
+def with_own_type(cells: NDArray) -> NDArray:
     """Objects as numbers or as times, if they all are, as another container has them."""
-    kind = infer_dtype(cells)
+    kind = infer_dtype(cells) if cells.dtype == object else None
     with suppress(ValueError, TypeError, OverflowError):
         if kind == "integer" and not pd.isna(cells).any():
             return cells.astype(np.uint64 if cells.max() >= 2**63 else np.int64)

@@ -12,7 +12,15 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from .._typing import Matrix, Table
-from .tables import check_shape, column_names, is_frame, is_pandas, is_series, wrap
+from .tables import (
+    check_shape,
+    column_names,
+    is_categorical,
+    is_frame,
+    is_pandas,
+    is_series,
+    wrap,
+)
 
 #: What pandas calls objects that are all numbers, or all missing.
 NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "boolean", "decimal", "empty"}
@@ -23,6 +31,8 @@ def as_array(values: Table) -> NDArray:
 
     A column whose cells are vectors of one length gives a matrix.
     """
+    if sparse.issparse(values):
+        return values.toarray()
     if is_frame(values):
         return wrap(values).to_numpy()
     if is_series(values):
@@ -74,7 +84,7 @@ def as_matrix(table: Table, name: str) -> Matrix:
     elif sparse.issparse(table):
         matrix = sparse.csr_array(table)
     else:
-        matrix = _as_numbers(as_array(table), name)
+        matrix = _as_numbers(table, name)
     if matrix.dtype.kind not in "biuf":
         cause = " Complex data not supported." if matrix.dtype.kind == "c" else ""
         raise ValueError(f"{name} must hold real numbers; got dtype {matrix.dtype}.{cause}")
@@ -119,10 +129,11 @@ def _series_values(column: Table) -> NDArray | list:
     return np.fromiter(series.to_list(), dtype=object, count=len(series))
 
 
-def _as_numbers(array: NDArray, name: str, column: str = "") -> NDArray:
+def _as_numbers(values: Table, name: str, column: str = "") -> NDArray:
+    # Categories are no quantities, even if they are written as numbers.
+    array = np.empty(0, str) if is_categorical(values) else as_array(values)
     if array.dtype.kind in "biufc":
         return array
-    found = "text or other values"
     if array.dtype == object:
         cells, missing = array.ravel(), pd.isna(array)
         if any(isinstance(cell, list | tuple | np.ndarray) for cell in cells):
@@ -135,8 +146,8 @@ def _as_numbers(array: NDArray, name: str, column: str = "") -> NDArray:
                 if not column:
                     raise TypeError(f"{name} must hold numbers: {error}") from error
     raise ValueError(
-        f"{name} holds {found}{column} where numbers are needed. Pass an embedder, such "
-        "as TfidfVectorizer or a ColumnTransformer."
+        f"{name} holds text or other values{column} where numbers are needed. Pass "
+        'embedder="auto", or one of your own such as TfidfVectorizer.'
     )
 
 
@@ -154,7 +165,7 @@ def _from_frame(frame: Table, name: str) -> Matrix:
     ):
         return frame.to_numpy()
     columns = [
-        _as_numbers(as_array(frame[label]), name, f" (column {label!r})")
+        _as_numbers(frame[label], name, f" (column {label!r})")
         for label in column_names(frame) or []
     ]
     if len(columns) == 1:

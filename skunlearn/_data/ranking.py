@@ -1,9 +1,10 @@
 """The order in which forget rows go."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from .._typing import Floats, Mask, Positions
 
@@ -20,7 +21,9 @@ class Ranking:
     score would give its row away.
     """
 
-    def __init__(self, scores: Floats) -> None:
+    def __init__(self, scores: Floats, stops: Positions | None = None) -> None:
+        #: If rows go in units: the numbers of rows at which a unit ends, from 0 on.
+        self.stops = stops
         keys = np.subtract(0.0, scores, dtype=np.float64)
         bits = keys.view(np.int64)
         bits += 1 << (_IGNORED_BITS - 1)
@@ -29,11 +32,38 @@ class Ranking:
         self._length = len(keys)
         self._last: tuple[int, Mask] | None = None
 
+    @classmethod
+    def of_units(cls, scores: Floats, units: Positions) -> Self:
+        """Rank the units by their mean scores, and keep the rows of each together."""
+        codes, _ = pd.factorize(units)
+        sizes = np.bincount(codes)
+        order = cls(np.bincount(codes, scores / sizes[codes])).order
+        rows = np.argsort(np.argsort(order)[codes], kind="stable")
+        return cls(scores_for(rows), np.append(0, sizes[order].cumsum()))
+
+    @property
+    def n_units(self) -> int:
+        return len(self) if self.stops is None else len(self.stops) - 1
+
+    def rows_in(self, n_units: Any) -> Any:
+        """The number of rows in the first ``n_units``."""
+        return n_units if self.stops is None else self.stops[n_units]
+
+    def units_in(self, n_rows: int) -> int:
+        """The number of whole units among the first ``n_rows``."""
+        if self.stops is None:
+            return n_rows
+        return int(self.stops.searchsorted(n_rows, "right")) - 1
+
+    def whole_units(self, budget: int) -> int:
+        """The rows that go if units do so until the next would pass the ``budget``."""
+        return int(self.rows_in(self.units_in(budget)))
+
     def __len__(self) -> int:
         return self._length
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"order": self.order, "_keys": None, "_last": None, "_length": self._length}
+        return vars(self) | {"order": self.order, "_keys": None, "_last": None}
 
     @cached_property
     def order(self) -> Positions:

@@ -63,6 +63,10 @@ class Rows(BlockSource):
         """A view of some of the rows."""
         return type(self)(self._matrix, self.name, self._locate(positions), self.dtype)
 
+    def columns(self, which: slice) -> "Rows":
+        """A view of some of the columns of dense rows in memory."""
+        return Rows(self._matrix[:, which], self.name, self._positions, self.dtype)
+
     def astype(self, dtype: Any) -> "Rows":
         """A view whose blocks have another precision."""
         if self.dtype == dtype:
@@ -131,7 +135,7 @@ class Rows(BlockSource):
             raise ValueError(
                 f"{self.name} contains {'NaN' if is_nan else 'infinity'} "
                 f"(row {in_order._locate(row)}, column {column}). Drop or impute such "
-                "values first, or pass an imputer as the embedder."
+                "values first, or pass embedder='auto'."
             )
         raise ValueError(
             f"{self.name} has values too large to add or square in {self.dtype}. "

@@ -1,35 +1,25 @@
 """The forget and retain samples, as features for ranking and for certifying."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from pandas.api.types import is_numeric_dtype
 from scipy import sparse
 
-from .._meta import is_stateless
-from .._typing import Estimator, Positions, Table
+from .._typing import Floats, Positions, Table
 from . import tables
 from .aligned import check_per_row
 from .dask.collection import is_dask
 from .dask.partitions import Partitioned
 from .dask.rows import as_rows
-from .embedding import embed_all, embed_held_out
+from .embedding import Embedding
 from .fingerprint import Fingerprint
 from .flagged import FlaggedTable
 from .groups import Grouping
-from .matrices import as_array, as_matrix
+from .matrices import as_array
 from .rows import Rows
-
-
-@dataclass(frozen=True)
-class Split:
-    """Positions in each sample of the rows that features may be fitted on."""
-
-    forget: Positions
-    retain: Positions
 
 
 class Samples:
@@ -45,6 +35,10 @@ class Samples:
     learns_features = False
     #: "classification" or "regression", if a pipeline knows what the labels are for.
     task: str | None = None
+    #: For the forget rows and then the retain rows, the number of each one's unit and its
+    #: weight. They are None if every row is a unit, and if the weights are all equal.
+    units: Positions | None = None
+    weights: Floats | None = None
     forget_groups: Grouping
     retain_groups: Grouping
 
@@ -70,9 +64,25 @@ class Samples:
         self.retain_groups = Grouping.of(retain, names[1], self.n_retain)
         return self
 
-    def held_out_features(self, training: Split) -> tuple[Rows, Rows]:
+    def held_out_features(self, training: tuple[Positions, Positions]) -> tuple[Rows, Rows]:
         """The forget and retain rows, in features that saw only ``training``."""
         return self.features
+
+    def views(self) -> list[tuple[Table, Table]]:
+        """The forget and retain rows as they were given, and then after any embedder."""
+        return [self.features]
+
+    def totals(self) -> tuple[Floats, Floats]:
+        """The weight of each forget population, and of each retain population."""
+        groupings = self.forget_groups, self.retain_groups
+        forget, retain = map(Grouping.totals, groupings, self.split(self.weights))
+        return forget, retain
+
+    def split(self, per_row: Any) -> tuple[Any, Any]:
+        """The forget rows' entries and the retain rows', or None for both."""
+        if per_row is None:
+            return None, None
+        return per_row[: self.n_forget], per_row[self.n_forget :]
 
     def check_finite(self, *, forget: bool) -> None:
         """Refuse NaN and infinity in the retain rows, and in the ``forget`` rows too."""
@@ -87,51 +97,35 @@ class Samples:
 class EmbeddedSamples(Samples):
     """Two samples in one ``table``, forget rows first, that need an embedder."""
 
-    def __init__(
-        self,
-        table: Table,
-        n_forget: int,
-        y: Table,
-        embedder: Estimator,
-        params: dict[str, Any],
-    ) -> None:
+    def __init__(self, table: Table, n_forget: int, y: Table, embedding: Embedding) -> None:
         self.n_forget, self.n_retain = n_forget, tables.count_rows(table) - n_forget
-        self.y = y
+        self.y, self._table, self._embedding = y, table, embedding
         self.columns, self.feature_names = tables.column_names(table), None
         self.n_features_in = _width(table)
-        self.learns_features = not is_stateless(embedder)
-        self._table, self._embedder, self._params = table, embedder, params
+        self._positions = self.split(np.arange(tables.count_rows(table)))
         # Without labels, a supervised embedder learns to tell the samples apart.
-        is_forget = np.arange(tables.count_rows(table)) < n_forget
-        self._target = is_forget.astype(int) if y is None else y
+        self._target = np.repeat([1, 0], [n_forget, self.n_retain]) if y is None else y
+        rows, self.learns_features = embedding.embed(table, self._target)
+        self._features = self._divide(rows)
 
-    @cached_property
-    def features(self) -> tuple[Rows, Rows]:
-        return self._divide(
-            embed_all(self._embedder, self._table, self._target, self._params)
-        )
-
-    def held_out_features(self, training: Split) -> tuple[Rows, Rows]:
+    def held_out_features(self, training: tuple[Positions, Positions]) -> tuple[Rows, Rows]:
         if not self.learns_features:
             return self.features
-        seen = np.concatenate([training.forget, self.n_forget + training.retain])
-        return self._divide(
-            embed_held_out(self._embedder, self._table, self._target, self._params, seen)
-        )
+        seen = np.concatenate([training[0], self.n_forget + training[1]])
+        return self._divide(self._embedding.embed(self._table, self._target, seen)[0])
+
+    def views(self) -> list[tuple[Table, Table]]:
+        forget, retain = (tables.take_rows(self._table, at) for at in self._positions)
+        return [(forget, retain), self.features]
 
     def check_finite(self, *, forget: bool) -> None:
-        """The embedder's output is checked as soon as there is any."""
+        """The embedder's output was checked as soon as there was any."""
 
     def fingerprint(self) -> Fingerprint:
-        return Fingerprint.of(tables.take_rows(self._table, np.arange(self.n_forget)))
+        return Fingerprint.of(tables.take_rows(self._table, self._positions[0]))
 
-    def _divide(self, embedded: Table) -> tuple[Rows, Rows]:
-        name = "the embedder's output"
-        check_per_row(embedded, name, self._table, "its input")
-        rows = Rows(as_matrix(embedded, name), name)
-        rows.check_finite(rows.mean)
-        forget, retain = np.split(np.arange(len(rows)), [self.n_forget])
-        return rows.subset(forget), rows.subset(retain)
+    def _divide(self, rows: Rows) -> tuple[Rows, Rows]:
+        return rows.subset(self._positions[0]), rows.subset(self._positions[1])
 
 
 def samples_from_pair(
@@ -139,14 +133,14 @@ def samples_from_pair(
     retain: Table,
     y_forget: Table,
     y_retain: Table,
-    embedder: Estimator,
+    embedding: Embedding,
     forget_groups: Table = None,
     retain_groups: Table = None,
 ) -> Samples:
     """Check the arguments of ``fit``."""
-    forget = tables.as_filled_table(forget, "forget", lazy=embedder is None)
+    forget = tables.as_filled_table(forget, "forget", lazy=embedding.embedder is None)
     if retain is not None:
-        retain = tables.as_filled_table(retain, "retain", lazy=embedder is None)
+        retain = tables.as_filled_table(retain, "retain", lazy=embedding.embedder is None)
     if retain is None or (_is_flat(retain) and not _is_flat(forget)):
         raise ValueError(
             "fit takes two samples, (forget, retain), but retain is "
@@ -161,12 +155,11 @@ def samples_from_pair(
     retain, retain_groups = _with_groups(retain, "retain", retain_groups)
     groups = forget_groups, retain_groups, ("forget_groups", "retain_groups")
     y = None if lazy else _join_labels(y_forget, y_retain, forget, retain)
-    if embedder is not None:
+    if not lazy and any(map(embedding.is_needed_for, (forget, retain))):
         _check_widths(_width(forget), _width(retain))
         table = tables.stack_tables(forget, retain)
-        return EmbeddedSamples(table, tables.count_rows(forget), y, embedder, {}).grouped(
-            *groups
-        )
+        embedded = EmbeddedSamples(table, tables.count_rows(forget), y, embedding)
+        return embedded.grouped(*groups)
 
     rows = [as_rows(forget, "forget"), as_rows(retain, "retain")]
     _check_widths(rows[0].n_features, rows[1].n_features)
@@ -175,9 +168,8 @@ def samples_from_pair(
         rows = [as_rows(sparse.csr_array(each._matrix), each.name) for each in rows]
     are_single = all(each.is_single for each in rows)
     dtype = min(each.dtype for each in rows) if are_single else np.float64
-    return Samples(rows[0].astype(dtype), rows[1].astype(dtype), y, columns).grouped(
-        *groups
-    )
+    samples = Samples(rows[0].astype(dtype), rows[1].astype(dtype), y, columns)
+    return samples.grouped(*groups)
 
 
 def _is_flat(table: Table) -> bool:
@@ -199,26 +191,34 @@ def _with_groups(table: Table, name: str, groups: Table) -> tuple[Table, Table]:
     return table, groups
 
 
-def samples_from_table(
-    table: FlaggedTable, embedder: Estimator, params: dict[str, Any]
-) -> Samples:
-    """Divide a table by its flags. ``params`` are for the embedder's fit."""
-    X, y = table.features, table.y
+def samples_from_table(table: FlaggedTable, embedding: Embedding) -> Samples:
+    """Divide a table by its flags."""
     forget, retain = table.forget_positions, np.flatnonzero(~table.flagged)
-    if y is not None or embedder is not None:
+    embeds = embedding.is_needed_for(table.features)
+    y, units, weights = per_row = table.y, table.units, table.weights
+    if embeds or any(each is not None for each in per_row):
         order = np.concatenate([forget, retain])
-        y = tables.take_rows(y, order)
-    if embedder is None:
+        y, units, weights = (tables.take_rows(each, order) for each in per_row)
+    if embeds:
+        params = tables.take_per_row(embedding.params, len(order), order)
+        X, embedding = (
+            tables.take_rows(table.features, order),
+            replace(embedding, params=params),
+        )
+        samples: Samples = EmbeddedSamples(X, len(forget), y, embedding)
+    else:
         rows = as_rows(table.matrix, "X")
         samples = Samples(rows.subset(forget), rows.subset(retain), y, table.columns)
-    else:
-        params = tables.take_per_row(params, len(order), order)
-        samples = EmbeddedSamples(
-            tables.take_rows(X, order), len(forget), y, embedder, params
-        )
-    samples.task = table.task
+    samples.task, samples.units, samples.weights = table.task, units, weights
     groups = tables.take_rows(table.groups, forget), tables.take_rows(table.groups, retain)
-    return samples.grouped(*groups, (table.groups_name,) * 2)
+    samples.grouped(*groups, (table.groups_name,) * 2)
+    names = samples.forget_groups.names("forget") + samples.retain_groups.names("retain")
+    for name, total in zip(names, np.concatenate(samples.totals()), strict=True):
+        if not total:
+            raise ValueError(
+                f"sample_weight is zero for all the {name}, so they have no law."
+            )
+    return samples
 
 
 def _join_labels(y_forget: Table, y_retain: Table, forget: Table, retain: Table) -> Table:

@@ -15,6 +15,8 @@ from scipy import sparse
 from .._typing import Positions, Table
 from .dask.collection import is_dask
 
+_VALIDATION_WORDS = {"val", "valid", "validation", "eval"}
+
 
 def is_pandas(table: Table) -> bool:
     return isinstance(table, pd.DataFrame | pd.Series)
@@ -29,6 +31,10 @@ def is_frame(table: Table) -> bool:
 def is_series(table: Table) -> bool:
     is_other = known.is_polars_series(table) or known.is_pyarrow_chunked_array(table)
     return is_other or isinstance(table, pd.Series)
+
+
+def is_categorical(column: Table) -> bool:
+    return isinstance(getattr(column, "dtype", None), pd.CategoricalDtype)
 
 
 def wrap(table: Table) -> Any:
@@ -137,12 +143,19 @@ def take_per_row(
 ) -> dict[str, Any]:
     """Slice the parameters that have one entry per row, and pass on the others."""
 
-    def per_row(value: Any) -> bool:
+    def per_row(name: str, value: Any) -> bool:
+        # A validation set may be as long as the training set, and is still another.
+        if _VALIDATION_WORDS & set(name.split("__")[-1].lower().split("_")):
+            return False
         listed = isinstance(value, list | tuple) or is_series(value)
-        return (len(value),) == (n_rows,) if listed else np.shape(value)[:1] == (n_rows,)
+        return (
+            (len(value),) == (n_rows,)
+            if listed
+            else getattr(value, "shape", ())[:1] == (n_rows,)
+        )
 
     return {
-        name: take_rows(as_table(value, name), positions) if per_row(value) else value
+        name: take_rows(as_table(value, name), positions) if per_row(name, value) else value
         for name, value in params.items()
     }
 

@@ -14,22 +14,25 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from .._data.embedding import Embedding
 from .._data.flagged import FlaggedTable, ForgetRule, flag_rows
-from .._data.tables import as_filled_table, take_per_row, take_rows
-from .._meta import delegate, forward, is_active, without_learning
+from .._data.leftovers import changed_categories, take_kept, with_categories
+from .._data.tables import as_filled_table, take_per_row
+from .._meta import forward, is_active, private_copy, without_learning
 from .._selection.unlearner import DistributionalUnlearner
 from .._typing import Estimator, Mask, Table
 from .steps import (
     Steps,
     address_weights,
-    embedder_for,
+    embedding_for,
     find_unlearner,
-    fit_sole_class,
     is_unlearner,
-    params_for,
     stock_pipeline,
+    weights_for_model,
 )
-from .vanished import classes_if_any_vanish, widen
+from .validation import with_categories_in
+from .vanished import VanishedClasses
+from .wrappers import fitting_around, is_search, refuse_learning_wrappers
 
 _PER_CLASS_METHODS = ("predict_proba", "predict_log_proba", "decision_function")
 _ROUTED_METHODS = ("fit", "predict", "score", "transform", *_PER_CLASS_METHODS)
@@ -43,15 +46,11 @@ def _steps_have(method: str) -> "Callable[[UnlearningPipeline], bool]":
 def _for_all_classes(method: str) -> Any:
     def call(self: Estimator, X: Table, **params: Any) -> Any:
         pipeline = self._fitted()
-        if self._all_classes is None:
-            return getattr(pipeline, method)(X, **params)
-        if len(pipeline.classes_) == 1:
-            output = np.full(
-                (len(pipeline.predict(X)), 1), float(method == "predict_proba")
-            )
-        else:
-            output = getattr(pipeline, method)(X, **params)
-        return widen(output, method, pipeline.classes_, self._all_classes)
+        if self._vanished is None:
+            return self._call(method, X, **params)
+        return self._vanished.widen(
+            pipeline, method, with_categories(X, self._categories), params
+        )
 
     call.__name__, call.__doc__ = method, f"Call ``{method}``, for all of ``classes_``."
     return available_if(_steps_have(method))(call)
@@ -68,9 +67,11 @@ def _seen_in_fit(name: str) -> property:
 class UnlearningPipeline(BaseEstimator):
     """A Pipeline that first deletes the rows its unlearner chooses.
 
-    Copies of the steps before the unlearner act as its embedder. All steps are then
-    fitted on the rows that stay, in their order and container, so the result is a fit
-    from scratch on those rows.
+    Copies of the steps before the unlearner act as its embedder, followed by the
+    default embedding unless they give plain numbers. All steps are then fitted on the
+    rows that stay, in their order and container, so the result is a fit from scratch on
+    those rows. A step that learns, such as a calibrator, must be one of them: around the
+    pipeline it would see the deleted rows, and is refused.
 
     Unlike a stock Pipeline it fits copies, and leaves ``steps`` as given. Once it is
     fitted, indexing and ``named_steps`` give the fitted copies; change parameters
@@ -84,6 +85,8 @@ class UnlearningPipeline(BaseEstimator):
         Flags the rows of the domain to forget when ``fit`` gets no ``forget_mask``:
         the name of a boolean column of X, which the steps still see, or a function
         from X to a boolean mask.
+    transform_input : list of str or None, default=None
+        As in a Pipeline: the metadata, such as a validation set, to transform like X.
 
     Attributes
     ----------
@@ -114,11 +117,18 @@ class UnlearningPipeline(BaseEstimator):
     Selection(remove 40 of 150 rows; 50 are flagged)
     """
 
-    __metadata_request__fit = dict.fromkeys(["forget_mask", "populations"], True)
+    __metadata_request__fit = dict.fromkeys(["forget_mask", "populations", "ids"], True)
 
-    def __init__(self, steps: Steps, *, forget: ForgetRule = None) -> None:
+    def __init__(
+        self,
+        steps: Steps,
+        *,
+        forget: ForgetRule = None,
+        transform_input: list[str] | None = None,
+    ) -> None:
         self.steps = steps
         self.forget = forget
+        self.transform_input = transform_input
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The parameters, with each step's as ``step__parameter`` if ``deep``."""
@@ -140,7 +150,7 @@ class UnlearningPipeline(BaseEstimator):
                 if key.split("__")[0] not in names:
                     raise ValueError(
                         f"Invalid parameter {key!r} for UnlearningPipeline. It has "
-                        f"'steps', 'forget' and the steps {names}."
+                        f"'steps', 'forget', 'transform_input' and the steps {names}."
                     )
             self.steps = Pipeline(list(self.steps)).set_params(**params).steps
         return self
@@ -152,6 +162,7 @@ class UnlearningPipeline(BaseEstimator):
         *,
         forget_mask: Table = None,
         populations: Table = None,
+        ids: Table = None,
         **params: Any,
     ) -> Self:
         """Select the rows to delete, and fit the steps on the others.
@@ -168,17 +179,24 @@ class UnlearningPipeline(BaseEstimator):
         populations : array-like of shape (n_rows,), default=None
             Each row's population, for one guarantee each. It is ``groups`` in
             ``select``, a name that cross-validators take for themselves.
+        ids : array-like of shape (n_rows,), str or None, default=None
+            As in ``select``, except that the steps still see a column that it names.
         **params : dict
             As for ``Pipeline.fit``; those with an entry per row are sliced with the
-            rows. Without routing, a bare ``sample_weight`` goes to the last step.
+            rows, unless they belong to a validation set. Without routing, a bare
+            ``sample_weight`` goes to the last step. The certificate counts the weights
+            that the last step gets.
 
         Returns
         -------
         self : UnlearningPipeline
         """
-        unlearner, table, params = self._prepare(X, y, forget_mask, populations, params)
-        embedder = embedder_for(self.steps)
-        selection = unlearner._select(table, embedder, params_for(embedder, params))
+        refuse_learning_wrappers(UnlearningPipeline)
+        unlearner, table, params = self._prepare(
+            X, y, forget_mask, populations, ids, params
+        )
+        searched = any(map(is_search, fitting_around()))
+        selection = unlearner._select(table, self._embedding(params), searched)
         self._fit_kept(table, selection.keep_mask, params, unlearner)
         self.selection_ = selection
         return self
@@ -189,6 +207,7 @@ class UnlearningPipeline(BaseEstimator):
         y: Table,
         forget_mask: Table,
         populations: Table,
+        ids: Table,
         params: dict[str, Any],
     ) -> tuple[DistributionalUnlearner, FlaggedTable, dict[str, Any]]:
         """A copy of the unlearner, and the checked arguments of ``fit``."""
@@ -199,8 +218,13 @@ class UnlearningPipeline(BaseEstimator):
         if task is not None and y is None:
             raise ValueError("The model requires y to be passed, but the target y is None.")
         mask = flag_rows(X, forget_mask, self.forget)
-        table = FlaggedTable(X, y, mask, populations, groups_name="populations", task=task)
-        return unlearner, table, address_weights(pipeline, params)
+        params = address_weights(pipeline, params)
+        per_row = populations, ids, weights_for_model(pipeline, params)
+        table = FlaggedTable(X, y, mask, *per_row, task=task, in_pipeline=True)
+        return unlearner, table, params
+
+    def _embedding(self, params: dict[str, Any]) -> Embedding:
+        return embedding_for(self.steps, self.transform_input, params)
 
     def _fit_kept(
         self,
@@ -210,30 +234,51 @@ class UnlearningPipeline(BaseEstimator):
         unlearner: DistributionalUnlearner,
     ) -> Self:
         """Fit the other steps on the rows that stay."""
-        pipeline, kept = clone(stock_pipeline(self.steps)), np.flatnonzero(keep_mask)
-        params = take_per_row(params, len(keep_mask), kept)
-        X, y = take_rows(table.X, kept), take_rows(table.y, kept)
-        all_classes = (
-            classes_if_any_vanish(table.y, y) if table.task == "classification" else None
-        )
-        if all_classes is not None and len(np.unique(y)) == 1:
-            pipeline = fit_sole_class(pipeline, X, y, params)
-        else:
+        pipeline = private_copy(stock_pipeline(self.steps, self.transform_input))
+        params = take_per_row(params, len(keep_mask), np.flatnonzero(keep_mask))
+        X, y = take_kept(table.X, keep_mask), take_kept(table.y, keep_mask)
+        categories = changed_categories(table.X, X)
+        params = with_categories_in(params, categories)
+        is_classifier = table.task == "classification"
+        vanished = VanishedClasses.find(pipeline, table.y, y) if is_classifier else None
+        if vanished is None:
             pipeline.fit(X, y, **params)
+        else:
+            pipeline = vanished.fit(pipeline, X, y, params)
 
         self.pipeline_, self.unlearner_ = pipeline, unlearner
-        self._all_classes = all_classes
+        self._vanished, self._categories = vanished, categories
         at, others = find_unlearner(self.steps), pipeline.steps[: len(self.steps) - 1]
         self._fitted_steps = [*others[:at], (self.steps[at][0], unlearner), *others[at:]]
         return self
 
-    predict = delegate("predict", "pipeline_", _steps_have)
+    @available_if(_steps_have("predict"))
+    def predict(self, X: Table, **params: Any) -> Any:
+        """Predict with the model fitted on the rows that stay."""
+        predicted = self._call("predict", X, **params)
+        return predicted if self._vanished is None else self._vanished.decode(predicted)
+
     predict_proba = _for_all_classes("predict_proba")
     predict_log_proba = _for_all_classes("predict_log_proba")
     decision_function = _for_all_classes("decision_function")
-    score_samples = delegate("score_samples", "pipeline_", _steps_have)
-    score = delegate("score", "pipeline_", _steps_have)
-    transform = delegate("transform", "pipeline_", _steps_have)
+
+    @available_if(_steps_have("score_samples"))
+    def score_samples(self, X: Table) -> Any:
+        """The last step's ``score_samples``."""
+        return self._call("score_samples", X)
+
+    @available_if(_steps_have("score"))
+    def score(self, X: Table, y: Table = None, **params: Any) -> float:
+        """The last step's score on all rows. To tune ``n_r``, see unlearning_scorer."""
+        vanished = getattr(self, "_vanished", None)
+        return self._call(
+            "score", X, y if vanished is None else vanished.encode(y), **params
+        )
+
+    @available_if(_steps_have("transform"))
+    def transform(self, X: Table, **params: Any) -> Any:
+        """Transform with the fitted steps. No row is dropped."""
+        return self._call("transform", X, **params)
 
     @available_if(_steps_have("transform"))
     def fit_transform(self, X: Table, y: Table = None, **params: Any) -> Any:
@@ -258,7 +303,7 @@ class UnlearningPipeline(BaseEstimator):
     def classes_(self) -> NDArray:
         """The classes before the deletion."""
         remaining = self._fitted().classes_
-        return remaining if self._all_classes is None else self._all_classes
+        return remaining if self._vanished is None else self._vanished.classes
 
     n_features_in_ = _seen_in_fit("n_features_in_")
     feature_names_in_ = _seen_in_fit("feature_names_in_")
@@ -294,10 +339,17 @@ class UnlearningPipeline(BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         pipeline = stock_pipeline(self.steps)
         tags = get_tags(pipeline)
-        steps = [step for _, step in pipeline.steps if hasattr(step, "__sklearn_tags__")]
-        tags.target_tags.required = any(get_tags(s).target_tags.required for s in steps)
+        steps = [get_tags(s) for _, s in pipeline.steps if hasattr(s, "__sklearn_tags__")]
+        tags.target_tags.required = any(step.target_tags.required for step in steps)
+        tags.input_tags.allow_nan = all(step.input_tags.allow_nan for step in steps)
+        tags.no_validation = all(step.no_validation for step in steps)
         tags.array_api_support = False
         return tags
+
+    def __sklearn_clone__(self) -> Self:
+        # A wrapper that fits its copies in other processes shows only here.
+        refuse_learning_wrappers(UnlearningPipeline)
+        return super().__sklearn_clone__()
 
     def __getstate__(self) -> dict[str, Any]:
         return without_learning(super().__getstate__(), "pipeline_", ["steps"])
@@ -314,13 +366,17 @@ class UnlearningPipeline(BaseEstimator):
     def _current_steps(self) -> Steps:
         return getattr(self, "_fitted_steps", self.steps)
 
+    def _call(self, method: str, X: Table, *args: Any, **params: Any) -> Any:
+        call = getattr(self._fitted(), method)
+        return call(with_categories(X, self._categories), *args, **params)
+
     def _fitted(self) -> Pipeline:
         check_is_fitted(self, "pipeline_")
         return self.pipeline_
 
 
 def make_unlearning_pipeline(
-    *steps: Estimator, forget: ForgetRule = None
+    *steps: Estimator, forget: ForgetRule = None, transform_input: list[str] | None = None
 ) -> UnlearningPipeline:
     """Build an :class:`UnlearningPipeline`, naming each step after its class.
 
@@ -329,10 +385,13 @@ def make_unlearning_pipeline(
     *steps : estimators
         The steps in order, with exactly one :class:`DistributionalUnlearner`.
     forget : str, callable or None, default=None
+    transform_input : list of str or None, default=None
         See :class:`UnlearningPipeline`.
 
     Returns
     -------
     pipeline : UnlearningPipeline
     """
-    return UnlearningPipeline(make_pipeline(*steps).steps, forget=forget)
+    return UnlearningPipeline(
+        make_pipeline(*steps).steps, forget=forget, transform_input=transform_input
+    )

@@ -1,30 +1,30 @@
 """Cross-validating the budget, with one ranking for each fold."""
 
 import time
+import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
-from sklearn.model_selection import check_cv
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.exceptions import FitFailedWarning
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._checks import check_count, count_budget, is_number
-from .._data.flagged import FlaggedTable
-from .._data.tables import take_per_row, take_rows
+from .._data.aligned import check_weights
 from .._extras import progress
 from .._meta import delegate, forward, routing_enabled, without_learning
-from .._typing import Estimator, Positions, Table
+from .._typing import Table
 from ..metrics import smallest_budget, unlearning_scorer
 from ..metrics._budget import UnreachedError
 from ..metrics._cv_results import tabulate
 from ..metrics._scorer import UnlearningScorer
+from .folds import Fold, split_rows
 from .pipeline import UnlearningPipeline
-from .steps import embedder_for, find_unlearner, params_for
+from .steps import find_unlearner
 
 
 class BudgetSearchCV(MetaEstimatorMixin, BaseEstimator):
@@ -48,12 +48,15 @@ class BudgetSearchCV(MetaEstimatorMixin, BaseEstimator):
     scoring : str, callable or None, default=None
         The scikit-learn scorer for each domain; the default is accuracy or R².
     cv : int, splitter, iterable or None, default=None
-        As in GridSearchCV.
+        As in GridSearchCV, except that the folds for an int or None share out the flagged
+        rows as well as the classes, and keep the rows of one id together.
     n_jobs : int or None, default=None
         As in GridSearchCV.
     refit : bool, default=True
         Whether to fit ``best_estimator_`` on all rows. If no budget qualifies, that
         raises a ValueError; with False the ``best_*`` attributes are just left unset.
+    error_score : float or "raise", default=nan
+        The score of a fit that fails, as in GridSearchCV.
     verbose : bool, default=False
         Whether to show progress bars. It needs the "progress" extra.
 
@@ -81,7 +84,7 @@ class BudgetSearchCV(MetaEstimatorMixin, BaseEstimator):
     {'distributionalunlearner__n_r': 0.9}
     """
 
-    __metadata_request__fit = dict.fromkeys(["forget_mask", "populations"], True)
+    __metadata_request__fit = dict.fromkeys(["forget_mask", "populations", "ids"], True)
 
     def __init__(
         self,
@@ -94,6 +97,7 @@ class BudgetSearchCV(MetaEstimatorMixin, BaseEstimator):
         cv: Any = None,
         n_jobs: int | None = None,
         refit: bool = True,
+        error_score: float | str = np.nan,
         verbose: bool = False,
     ) -> None:
         self.estimator = estimator
@@ -104,6 +108,7 @@ class BudgetSearchCV(MetaEstimatorMixin, BaseEstimator):
         self.cv = cv
         self.n_jobs = n_jobs
         self.refit = refit
+        self.error_score = error_score
         self.verbose = verbose
 
     def fit(
@@ -113,13 +118,14 @@ class BudgetSearchCV(MetaEstimatorMixin, BaseEstimator):
         *,
         forget_mask: Table = None,
         populations: Table = None,
+        ids: Table = None,
         **params: Any,
     ) -> Self:
         """Score every budget on every fold, and refit at the smallest that qualifies.
 
         Parameters
         ----------
-        X, y, forget_mask, populations
+        X, y, forget_mask, populations, ids
             As for :meth:`UnlearningPipeline.fit`, with routing on or off.
         **params : dict
             For the pipeline's steps, ``groups`` for the splitter, and
@@ -139,27 +145,28 @@ class BudgetSearchCV(MetaEstimatorMixin, BaseEstimator):
         )
         budgets, model = _check_budgets(self.budgets), clone(self.estimator)
         fit_params, split_params, weights = self._route(params)
-        table = model._prepare(X, y, forget_mask, populations, fit_params)[1]
-        cv = check_cv(self.cv, table.y, classifier=is_classifier(model))
-        folds = [
-            _Fold(model, table, fit_params, weights, *split)
-            for split in cv.split(table.X, table.y, **split_params)
-        ]
+        table = model._prepare(X, y, forget_mask, populations, ids, fit_params)[1]
+        weights = check_weights(weights, table.X)
+        splits = split_rows(self.cv, table, split_params)
+        folds = [Fold(model, table, fit_params, weights, *split) for split in splits]
         for fold in folds:
             fold.count(max(budgets))
 
-        scorer = self._scorer()
+        scorer, n_fits = self._scorer(), len(budgets) * len(folds)
         with Parallel(self.n_jobs, return_as="generator") as parallel:
-            ranked = parallel(delayed(fold.rank)() for fold in folds)
-            orders = list(progress(ranked, "Ranking", self.verbose, len(folds)))
+            ranked = parallel(delayed(fold.rank)(budgets) for fold in folds)
+            removed = list(progress(ranked, "Ranking", self.verbose, len(folds)))
             scored = parallel(
-                delayed(fold.score)(order[: fold.count(budget)], scorer)
-                for budget in budgets
-                for fold, order in zip(folds, orders, strict=True)
+                delayed(fold.score)(own[at], scorer, self.error_score)
+                for at in range(len(budgets))
+                for fold, own in zip(folds, removed, strict=True)
             )
-            rows = list(
-                progress(scored, "Fitting", self.verbose, len(budgets) * len(folds))
-            )
+            outcomes = list(progress(scored, "Fitting", self.verbose, n_fits))
+        rows, failures = [row for row, _ in outcomes], [error for _, error in outcomes]
+        if all(failures[budgets.index(0) * len(folds) :][: len(folds)]):
+            # The fault is not the deletion's, so the model's own error says it best.
+            folds[0].score(removed[0][budgets.index(0)], scorer, "raise")
+        _warn_of(failures)
         name = f"{model.steps[find_unlearner(model.steps)][0]}__n_r"
         fitted: dict[str, Any] = {"cv_results_": tabulate(name, budgets, rows)}
         fitted["n_splits_"] = len(folds)
@@ -174,9 +181,8 @@ class BudgetSearchCV(MetaEstimatorMixin, BaseEstimator):
         if self.refit:
             start = time.perf_counter()
             model.set_params(**fitted["best_params_"])
-            model.fit(
-                X, y, forget_mask=table.flagged, populations=populations, **fit_params
-            )
+            own = {"forget_mask": table.flagged, "populations": populations, "ids": ids}
+            model.fit(X, y, **own, **fit_params)
             fitted |= {"best_estimator_": model, "refit_time_": time.perf_counter() - start}
         for stale in [key for key in vars(self) if key.endswith("_")]:
             delattr(self, stale)
@@ -231,50 +237,14 @@ class BudgetSearchCV(MetaEstimatorMixin, BaseEstimator):
         return others, {"groups": params.get("groups")}, params.get("sample_weight")
 
 
-@dataclass(frozen=True)
-class _Fold:
-    model: UnlearningPipeline
-    table: FlaggedTable
-    params: dict[str, Any]
-    weights: Table
-    train: Positions
-    test: Positions
-
-    def count(self, budget: float) -> int:
-        n_forget = int(self.table.flagged[self.train].sum())
-        try:
-            return count_budget(budget, n_forget)
-        except ValueError as error:
-            raise ValueError(
-                f"budgets does not suit every training fold. {error}"
-            ) from None
-
-    def rank(self) -> Positions:
-        """The training rows that are flagged, first to go first."""
-        unlearner, table, params = self._training()
-        embedder = embedder_for(self.model.steps)
-        return unlearner._rank_table(table, embedder, params_for(embedder, params))
-
-    def score(self, removed: Positions, scorer: UnlearningScorer) -> dict[str, float]:
-        start = time.perf_counter()
-        unlearner, table, params = self._training()
-        keep_mask = np.ones(len(self.train), dtype=bool)
-        keep_mask[removed] = False
-        model = clone(self.model)._fit_kept(table, keep_mask, params, unlearner)
-        fitted = time.perf_counter()
-        scores = scorer._by_domain(
-            model, *self._rows(self.test), take_rows(self.weights, self.test)
+def _warn_of(failures: list[str | None]) -> None:
+    if causes := "\n".join(dict.fromkeys(filter(None, failures))):
+        warnings.warn(
+            f"{sum(map(bool, failures))} of {len(failures)} fits failed or could not be "
+            f"scored, and got error_score:\n{causes}",
+            FitFailedWarning,
+            stacklevel=3,
         )
-        times = {"fit_time": fitted - start, "score_time": time.perf_counter() - fitted}
-        return times | scores | {"n_removed": len(removed)}
-
-    def _rows(self, positions: Positions) -> tuple[Table, Table, Any]:
-        X, y, flagged = self.table.X, self.table.y, self.table.flagged
-        return take_rows(X, positions), take_rows(y, positions), flagged[positions]
-
-    def _training(self) -> tuple[Estimator, FlaggedTable, dict[str, Any]]:
-        params = take_per_row(self.params, len(self.table.flagged), self.train)
-        return self.model._prepare(*self._rows(self.train), None, params)
 
 
 def _check_budgets(budgets: Any) -> list[Any]:

@@ -1,15 +1,12 @@
 """Stock Pipelines built from the steps of an UnlearningPipeline."""
 
-from itertools import takewhile
 from typing import Any, TypeAlias
 
-from sklearn.base import clone
-from sklearn.dummy import DummyClassifier
 from sklearn.pipeline import Pipeline
-from sklearn.utils import get_tags
-from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
 
-from .._meta import is_active, routing_enabled
+from .._data.embedding import Embedding
+from .._meta import is_active, routing_enabled, walk
 from .._selection.unlearner import DistributionalUnlearner
 from .._typing import Estimator, Table
 
@@ -29,11 +26,11 @@ def find_unlearner(steps: Steps) -> int:
         )
     names = [name for name, _ in steps]
     if len(set(names)) < len(names) or any(
-        "__" in name or name in ("steps", "forget") for name in names
+        "__" in name or name in ("steps", "forget", "transform_input") for name in names
     ):
         raise ValueError(
-            "The names of steps must be unique, without '__', and neither 'steps' nor "
-            f"'forget'; got {names}."
+            "The names of steps must be unique, without '__', and neither 'steps', "
+            f"'forget' nor 'transform_input'; got {names}."
         )
     found = [i for i, (_, step) in enumerate(steps) if is_unlearner(step)]
     if len(found) != 1:
@@ -41,6 +38,7 @@ def find_unlearner(steps: Steps) -> int:
             f"steps must hold exactly one DistributionalUnlearner; got {len(found)}. "
             "To delete nothing, give it n_r=0."
         )
+    _refuse_samplers(steps, found[0])
     return found[0]
 
 
@@ -48,19 +46,22 @@ def is_unlearner(step: Estimator) -> bool:
     return isinstance(step, DistributionalUnlearner)
 
 
-def stock_pipeline(steps: Steps) -> Pipeline:
+def stock_pipeline(steps: Steps, transform_input: list[str] | None = None) -> Pipeline:
     """The steps other than the unlearner, not copied."""
     others = [(name, step) for name, step in steps if not is_unlearner(step)]
-    return Pipeline(others or [("identity", "passthrough")])
+    return Pipeline(
+        others or [("identity", "passthrough")], transform_input=transform_input
+    )
 
 
-def embedder_for(steps: Steps) -> Pipeline | None:
-    """The steps before the unlearner, and then its own embedder."""
+def embedding_for(steps: Steps, transform_input: Any, params: dict[str, Any]) -> Embedding:
+    """The steps before the unlearner, its own embedder, and the default if need be."""
     at = find_unlearner(steps)
     name, unlearner = steps[at]
     chain = [*steps[:at], (name, unlearner.embedder)]
     active = [(name, step) for name, step in chain if is_active(step)]
-    return Pipeline(active) if active else None
+    embedder = Pipeline(active, transform_input=transform_input) if active else None
+    return Embedding(embedder, automatic=True, params=params_for(embedder, params))
 
 
 def address_weights(pipeline: Pipeline, params: dict[str, Any]) -> dict[str, Any]:
@@ -82,22 +83,24 @@ def params_for(pipeline: Pipeline | None, params: dict[str, Any]) -> dict[str, A
     return {name: v for name, v in params.items() if name.split("__")[0] in names}
 
 
-def fit_sole_class(
-    pipeline: Pipeline, X: Table, y: Table, params: dict[str, Any]
-) -> Pipeline:
-    """Stand in for a classifier's pipeline, which cannot be fitted to one class."""
+def weights_for_model(pipeline: Pipeline, params: dict[str, Any]) -> Table:
+    """The ``sample_weight`` that reaches the last step, or None."""
+    last = pipeline.steps[-1][0]
+    if routing_enabled() and params:
+        routed = process_routing(pipeline, "fit", **params).get(last, {})
+        return routed.get("fit", {}).get("sample_weight")
+    own = (name for name in params if name.startswith(f"{last}__"))
+    return next((params[name] for name in own if name.endswith("__sample_weight")), None)
 
-    def unsupervised(named: tuple[str, Estimator]) -> bool:
-        tagged = hasattr(named[1], "__sklearn_tags__")
-        return not (tagged and get_tags(named[1]).target_tags.required)
 
-    *transformers, (last, _) = pipeline.steps
-    front = clone(list(takewhile(unsupervised, transformers)), safe=False)
-    if front:
-        fitted = Pipeline([*front, (last, "passthrough")])
-        front = fitted.fit(X, y, **params_for(fitted, params)).steps[:-1]
-    skipped = [(name, "passthrough") for name, _ in transformers[len(front) :]]
-    constant = DummyClassifier(strategy="prior").fit(X, y)
-    if routing_enabled():
-        constant.set_score_request(sample_weight=True)
-    return Pipeline([*front, *skipped, (last, constant)])
+def _refuse_samplers(steps: Steps, at: int) -> None:
+    for number, (_, step) in enumerate(steps):
+        inner = [each for _, each in walk(step)] if number < at else [step]
+        if sampler := next((each for each in inner if hasattr(each, "fit_resample")), None):
+            name = type(sampler).__name__
+            raise ValueError(
+                f"{name} adds or drops rows, which a step may do only in a pipeline of "
+                "imbalanced-learn. Put it in one, after the unlearner:\n"
+                f"    last = imblearn.pipeline.make_pipeline({name}(), model)\n"
+                "    make_unlearning_pipeline(..., DistributionalUnlearner(), last)"
+            )

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from .._data.ranking import Ranking
 from ..certificates._evidence import Evidence
@@ -18,20 +19,25 @@ class Path:
     def __init__(self, evidence: Evidence, ranking: Ranking, n_removed: int) -> None:
         self._source: tuple[Evidence, Ranking, int] | None = evidence, ranking, n_removed
         if evidence.holds_rows:
-            self.frame  # noqa: B018
+            self._columns  # noqa: B018
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"frame": self.frame, "_source": None}
+        return {"_columns": self._columns, "_source": None}
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        return pd.DataFrame(self._columns)
 
     @cached_property
-    def frame(self) -> pd.DataFrame:
+    def _columns(self) -> dict[str, NDArray]:
+        """Arrays, because skops cannot save a frame."""
         assert self._source is not None
         evidence, ranking, n_removed = self._source
-        n_forget, spacing = len(ranking), evidence.min_path_step
-        n_steps = min(_N_STEPS, 2 * evidence.batch_size, max(n_forget // spacing, 1))
-        grid = np.arange(n_steps + 1) * n_forget // n_steps
-        grid = grid[np.abs(grid - n_removed) >= spacing]
-        budgets = np.union1d(grid, [0, n_removed, n_forget])
+        n_forget, n_units, spacing = len(ranking), ranking.n_units, evidence.min_path_step
+        n_steps = min(_N_STEPS, 2 * evidence.batch_size, max(n_units // spacing, 1))
+        grid = np.arange(n_steps + 1) * n_units // n_steps
+        grid = grid[np.abs(grid - ranking.units_in(n_removed)) >= spacing]
+        budgets = np.union1d(ranking.rows_in(grid), [0, n_removed, n_forget])
         summary = evidence.summary(budgets, evidence.states(ranking, budgets))
         self._source = None
-        return pd.DataFrame({"n_removed": budgets, "share": budgets / n_forget} | summary)
+        return {"n_removed": budgets, "share": budgets / n_forget} | summary

@@ -9,8 +9,9 @@ from .._checks import check_option
 from .._data.dask.collection import is_dask
 from .._data.dask.filtering import filter_lazily
 from .._data.identity import RowIdentity, explaining_refusal
+from .._data.leftovers import take_kept
 from .._data.survey import Reader, survey_index
-from .._data.tables import as_table, take_rows
+from .._data.tables import as_table
 from .._typing import Mask, Positions, Table
 from ..certificates import SelectionCertificate
 
@@ -25,20 +26,20 @@ class Selection:
     ----------
     keep_mask : ndarray of bool, shape (n_rows,)
         True for each row of the table that stays.
-    removed_ids : ndarray of shape (n_removed,)
-        The ``ids`` of the rows to delete, in the table's order. Without ``ids`` they
-        are the labels of a pandas index, or else the positions.
     certificate : SelectionCertificate
-        The guarantee, bound to ``removed_ids`` by a digest.
+        The guarantee, bound by a digest to ``removed_ids``, or to ``removed_indices`` if
+        the rows have no ids to delete by.
     """
 
     keep_mask: Mask
-    removed_ids: NDArray
+    _removed_ids: NDArray | None
     certificate: SelectionCertificate
     _identity: RowIdentity
 
     def __post_init__(self) -> None:
-        self.keep_mask.flags.writeable = self.removed_ids.flags.writeable = False
+        self.keep_mask.flags.writeable = False
+        if self._removed_ids is not None:
+            self._removed_ids.flags.writeable = False
 
     def __reduce__(self) -> tuple:
         # Through __init__, since arrays come out of a pickle writeable.
@@ -46,9 +47,26 @@ class Selection:
 
     def __repr__(self) -> str:
         return (
-            f"Selection(remove {len(self.removed_ids):,} of {len(self.keep_mask):,} "
+            f"Selection(remove {self.certificate.n_removed:,} of {len(self.keep_mask):,} "
             f"rows; {self.certificate.n_forget:,} are flagged)"
         )
+
+    @property
+    def removed_ids(self) -> NDArray:
+        """The id of each row to delete, in the table's order.
+
+        Without ``ids`` they are the labels of a pandas index, or else the positions.
+        Where deleting by them would delete other rows too, this raises a ValueError.
+        """
+        if self._removed_ids is None:
+            cause = "the index repeats, and no ids= were given"
+            if "ids" in self._identity.digests:
+                cause = "some of the removed ids also have rows that stay"
+            raise ValueError(
+                f"Deleting by id would delete too much, because {cause}. Delete with "
+                "keep_mask or apply, or select with ids that name the rows."
+            )
+        return self._removed_ids
 
     @property
     def removed_indices(self) -> Positions:
@@ -62,7 +80,8 @@ class Selection:
         ----------
         table : list, array, sparse matrix, series, frame or Dask collection
             The table that was selected from, or another with the same rows. A Dask
-            collection gives a lazy one.
+            collection gives a lazy one. Categories and index levels that only the
+            deleted rows had go with them.
         by : {"auto", "position"}, default="auto"
             "auto" finds the rows by id, in any order, if the selection has ``ids`` and
             the table has their column. Otherwise the table must show that it is in the
@@ -86,7 +105,7 @@ class Selection:
 
         if is_dask(table):
             return filter_lazily(table, choose)
-        return take_rows(table, np.flatnonzero(choose(lambda survey: survey(table))))
+        return take_kept(table, choose(lambda survey: survey(table)))
 
     def _keep_mask_for(self, table: Table, read: Reader, labels: Table = None) -> Mask:
         """The rows that stay in a table that may list them in another order."""

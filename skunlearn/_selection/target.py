@@ -9,10 +9,8 @@ import numpy as np
 from .._checks import check_range, is_number
 from .._data.ranking import Ranking
 from .._typing import Floats
-from ..certificates._evidence import Evidence, Summary
+from ..certificates._evidence import REMOVAL_LEVELS, Evidence, Summary
 from ..certificates._report import round_down, round_up
-
-_REMOVAL = ("alpha", "removal_tv")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -73,7 +71,7 @@ class Target:
             )
         removal = preservation = np.zeros(len(summary["removal_tv"]))
         for name, level in self._levels.items():
-            if name in _REMOVAL:
+            if name in REMOVAL_LEVELS:
                 removal = np.maximum(removal, level - summary[name])
             else:
                 preservation = np.maximum(preservation, summary[name] - level)
@@ -86,7 +84,8 @@ def smallest_certified_budget(target: Target, evidence: Evidence, ranking: Ranki
     known = 0, evidence.states(ranking, np.array([0]))[0]
     closest: tuple[float, float, int, dict[str, float]] | None = None
     while True:
-        budgets = np.arange(first, min(first + evidence.batch_size, last + 1))
+        stop = min(first + evidence.batch_size, ranking.n_units + 1)
+        budgets = ranking.rows_in(np.arange(first, stop))
         states = evidence.states(ranking, budgets, known)
         summary = evidence.summary(budgets, states)
         removal, preservation = target._shortfalls(summary)
@@ -105,14 +104,14 @@ def smallest_certified_budget(target: Target, evidence: Evidence, ranking: Ranki
             raise _out_of_reach(target, *closest[2:], last)
         known = int(budgets[-1]), states[-1]
         hopeless = evidence.rows_to_gain(max(removal[-1], preservation[-1]))
-        first = min(known[0] + max(hopeless, 1), last)
+        first = max(ranking.units_in(min(known[0] + hopeless, last)), stop)
 
 
 def _out_of_reach(
     target: Target, budget: int, reached: dict[str, float], n_forget: int
 ) -> ValueError:
     best = ", ".join(
-        f"{name}={(round_down if name in _REMOVAL else round_up)(level)}"
+        f"{name}={(round_down if name in REMOVAL_LEVELS else round_up)(level)}"
         for name, level in reached.items()
     )
     return ValueError(

@@ -1,22 +1,25 @@
 """Choosing the forget rows to delete."""
 
 import warnings
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
 from .._checks import check_option, check_probability, count_budget, is_number
-from .._data.aligned import name_rows
+from .._data.embedding import Embedding
 from .._data.flagged import FlaggedTable
 from .._data.ranking import Ranking
-from .._data.samples import Samples, samples_from_pair, samples_from_table
+from .._data.samples import EmbeddedSamples, Samples, samples_from_pair, samples_from_table
 from .._data.tables import as_filled_table, match_columns
-from .._meta import seeded_copy, without_learning
+from .._meta import is_active, is_frozen, nested_estimators, seeded_copy, without_learning
 from .._typing import Estimator, Positions, Table
 from ..certificates import FamilyMisfitWarning
 from ..certificates._issue import gather_evidence, issue
@@ -42,7 +45,8 @@ class DistributionalUnlearner(BaseEstimator):
     n_r : int, float or Target, default=0.5
         How many forget rows to delete: an int is a count, and a float a share of the
         forget rows, rounded down. A :class:`Target` takes the smallest budget that
-        certifies it. Retain rows are never deleted.
+        certifies it. Retain rows are never deleted. Rows that share an id go together,
+        until the next id's rows would pass the budget.
     strategy : str or strategy object, default="selective"
         "random", "selective" (farthest from the retain mean), "likelihood_ratio",
         "matching", "influence", or an object; see :mod:`skunlearn.strategies`. A
@@ -56,12 +60,15 @@ class DistributionalUnlearner(BaseEstimator):
         levels ``alpha`` and ``epsilon``.
     delta : float, default=0.05
         The probability that the certificate may be false.
-    embedder : transformer or None, default=None
+    embedder : transformer, "auto" or None, default=None
         Turns text or a mixed frame into numbers. Copies of it serve the ranking and
-        the certificate, and are then thrown away.
+        the certificate, and are then thrown away. "auto" leaves plain numbers as they
+        are, and otherwise imputes and standardises numbers and dates, one-hot encodes
+        categories, and takes the TF-IDF of texts.
     witness : classifier or None, default=None
         What tells forget from retain rows in the distribution-free certificate. The
-        default is linear. A better witness certifies more; none makes it false.
+        default is linear. A better witness certifies more; none makes it false. It
+        must not be frozen.
     random_state : int, RandomState or None, default=None
         Seeds the "random" strategy, the certificate's split of the rows, and the
         copies of the embedder and witness. With None, "random" draws a new seed and
@@ -155,10 +162,10 @@ class DistributionalUnlearner(BaseEstimator):
         self : DistributionalUnlearner
         """
         seed = self._check_params()
-        embedder = seeded_copy(self.embedder, seed)
+        embedding = _seeded(self._embedding(), seed)
         groups = forget_groups, retain_groups
         self._fit(
-            samples_from_pair(forget, retain, y_forget, y_retain, embedder, *groups), seed
+            samples_from_pair(forget, retain, y_forget, y_retain, embedding, *groups), seed
         )
         return self
 
@@ -177,7 +184,7 @@ class DistributionalUnlearner(BaseEstimator):
         """
         check_is_fitted(self)
         if forget is not None:
-            forget = as_filled_table(forget, "forget", lazy=self.embedder is None)
+            forget = as_filled_table(forget, "forget", lazy=not is_active(self.embedder))
             forget = match_columns(forget, "forget", self._columns, "the fitted rows")
             if not self._fingerprint.matches(forget, "forget"):
                 raise ValueError(
@@ -200,6 +207,7 @@ class DistributionalUnlearner(BaseEstimator):
         forget_mask: Table,
         groups: Table = None,
         ids: Table = None,
+        sample_weight: Table = None,
     ) -> Selection:
         """Fit on one table, and report in that table's positions and labels.
 
@@ -218,22 +226,19 @@ class DistributionalUnlearner(BaseEstimator):
             What to call the rows: their ids, or the name of the column that holds
             them, which is then no feature. The default is the pandas index. With a
             name, or a named Series, :meth:`Selection.apply` finds rows in any order.
+            Rows that share an id, such as one person's, count as one draw in the
+            certificate, and those that are flagged go or stay together.
+        sample_weight : array-like of shape (n_rows,) or None, default=None
+            The weights that a model will give the rows. The certificate is then about
+            the weighted rows. The ranking does not change.
 
         Returns
         -------
         selection : Selection
         """
-        X = as_filled_table(X, "X", lazy=self.embedder is None)
-        table = FlaggedTable(X, y, forget_mask, groups, ids)
-        selection = self._select(table, self.embedder, {})
-        if len(shared := table.shared_ids(selection.keep_mask)):
-            warnings.warn(
-                f"{len(shared)} of the removed ids, such as {shared[0]!r}, also belong "
-                "to other rows, so deleting by id would delete too much. Pass "
-                "unique ids=, or delete with selection.apply or keep_mask.",
-                stacklevel=2,
-            )
-        return selection
+        X = as_filled_table(X, "X", lazy=not is_active(self.embedder))
+        table = FlaggedTable(X, y, forget_mask, groups, ids, sample_weight)
+        return self._select(table, self._embedding())
 
     @property
     def ranking_(self) -> Positions:
@@ -248,10 +253,10 @@ class DistributionalUnlearner(BaseEstimator):
         Its columns are ``n_removed``, ``share``, ``removal_tv``, ``preservation_tv``
         and, in a shift family, ``alpha`` and ``epsilon``. All rows hold together, so a
         budget may be chosen by looking at them. With a family they are at least ten
-        rows apart: a step of one would give that row away.
+        rows or ids apart: a step of one would give that one away.
         """
         check_is_fitted(self)
-        return self._path.frame.copy()
+        return self._path.frame
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -277,8 +282,15 @@ class DistributionalUnlearner(BaseEstimator):
             )
         if self.family is not None and self.witness is not None:
             raise ValueError("witness is for family=None; a family needs none.")
-        _check_estimator(self.embedder, "embedder", "transform")
+        if self.embedder != "auto":
+            _check_estimator(self.embedder, "embedder", "transform")
         _check_estimator(self.witness, "witness", "predict")
+        if any(map(is_frozen, nested_estimators(self.witness, frozen=True))):
+            raise ValueError(
+                "witness must not be frozen, or hold a frozen step: if it has seen these "
+                "rows, the certificate is false. Pass it unfitted. Frozen features that "
+                "were learned from other rows can be the embedder."
+            )
 
         state = self.random_state
         if state is None and not draws:
@@ -292,58 +304,76 @@ class DistributionalUnlearner(BaseEstimator):
             f"{state!r}."
         )
 
+    def _embedding(self) -> Embedding:
+        is_automatic = isinstance(self.embedder, str)
+        return Embedding(None if is_automatic else self.embedder, is_automatic)
+
     def _select(
-        self, table: FlaggedTable, embedder: Estimator, embedder_params: dict[str, Any]
+        self, table: FlaggedTable, embedding: Embedding, searched: bool = False
     ) -> Selection:
-        """``select`` on checked input; a pipeline brings its own embedder."""
-        seed = self._check_params()
-        samples = samples_from_table(table, seeded_copy(embedder, seed), embedder_params)
-        positions = table.forget_positions
-        removed_ids = self._fit(
-            samples, seed, lambda at: name_rows(table.row_names, positions[at])
-        )
+        """``select`` on checked input. A pipeline brings its own embedding.
+
+        ``searched`` says that a search chose the settings by looking at these rows.
+        """
+        seed, positions = self._check_params(), table.forget_positions
+        samples = samples_from_table(table, _seeded(embedding, seed))
+        removed_ids = None
+
+        def ids_to_digest(within: Positions) -> NDArray:
+            nonlocal removed_ids
+            removed_ids = table.ids_of(positions[within])
+            return positions[within] if removed_ids is None else removed_ids
+
+        self._fit(samples, seed, ids_to_digest, searched)
         keep_mask = np.ones(len(table.flagged), dtype=bool)
         keep_mask[positions[self.removed_forget_indices_]] = False
-        identity = table.identity(keep_mask, is_numeric=embedder is None)
+        is_numeric = not isinstance(samples, EmbeddedSamples)
+        identity = table.identity(is_numeric, removed_ids is not None)
         return Selection(keep_mask, removed_ids, self.certify_, identity)
 
-    def _rank_table(
-        self, table: FlaggedTable, embedder: Estimator, embedder_params: dict[str, Any]
-    ) -> Positions:
-        """The positions in the table that ``_select`` would delete first, uncertified."""
+    def _rank_table(self, table: FlaggedTable, embedding: Embedding) -> Ranking:
+        """The ranking that ``_select`` would use, without its certificate."""
         seed = self._check_params()
-        samples = samples_from_table(table, seeded_copy(embedder, seed), embedder_params)
-        return table.forget_positions[self._rank(samples, seed).order]
+        return self._rank(samples_from_table(table, _seeded(embedding, seed)), seed)
 
     def _rank(self, samples: Samples, seed: int) -> Ranking:
         problem = Problem(samples, self.metric, seed, self.verbose)
-        return Ranking(resolve(self.strategy)._checked_scores(problem))
+        scores = resolve(self.strategy)._checked_scores(problem)
+        units = samples.split(samples.units)[0]
+        return Ranking(scores) if units is None else Ranking.of_units(scores, units)
 
-    def _fit(self, samples: Samples, seed: int, ids_at: Any = np.asarray) -> Any:
-        """Set every fitted attribute, or none; return the ids of the removed rows."""
+    def _fit(
+        self,
+        samples: Samples,
+        seed: int,
+        ids_at: Callable = np.asarray,
+        searched: bool = False,
+    ) -> None:
+        """Set every fitted attribute, or none. ``ids_at`` names the removed forget rows."""
         target = self.n_r if isinstance(self.n_r, Target) else None
         n_removed = 0 if target else count_budget(self.n_r, samples.n_forget)
-        witness, split_rng = (
-            seeded_copy(self.witness, seed),
-            np.random.default_rng([seed, 2]),
-        )
-        strategy = resolve(self.strategy)
+        witness, strategy = seeded_copy(self.witness, seed), resolve(self.strategy)
         strategy._announce(samples)
-        evidence = gather_evidence(samples, self.family, witness, self.delta, split_rng)
+        evidence = gather_evidence(samples, self.family, witness, self.delta, seed)
         ranking = self._rank(samples, seed)
         fingerprint = samples.fingerprint()
         if target:
             n_removed = smallest_certified_budget(target, evidence, ranking)
+        n_removed = ranking.whole_units(n_removed)
 
         positions = np.flatnonzero(ranking.first(n_removed))
-        removed_ids = ids_at(positions)
-        record = {"delta": float(self.delta), "metric": self.metric, "seed": seed}
-        record |= {
-            "strategy": strategy._describe(),
-            "removed_digest": digest_ids(removed_ids),
-        }
         certificate = issue(
-            evidence, samples, ranking, positions, self.family, not target, **record
+            evidence,
+            samples,
+            ranking,
+            positions,
+            self.family,
+            fixed_budget=not (target or searched),
+            delta=float(self.delta),
+            strategy=strategy._describe(),
+            metric=self.metric,
+            seed=seed,
+            removed_digest=digest_ids(ids_at(positions)),
         )
         path = Path(evidence, ranking, n_removed)
         if evidence.misfits:
@@ -363,7 +393,10 @@ class DistributionalUnlearner(BaseEstimator):
             self.n_features_in_ = samples.n_features_in
         if samples.columns and all(isinstance(name, str) for name in samples.columns):
             self.feature_names_in_ = np.array(samples.columns, dtype=object)
-        return removed_ids
+
+
+def _seeded(embedding: Embedding, seed: int) -> Embedding:
+    return replace(embedding, embedder=seeded_copy(embedding.embedder, seed))
 
 
 def _check_estimator(estimator: Estimator, name: str, method: str) -> None:

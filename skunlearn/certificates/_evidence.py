@@ -1,7 +1,7 @@
 """What a certificate is earned from."""
 
 from abc import ABC, abstractmethod
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from ._guarantee import Levels
 
 #: For each name of a level, its value at each of some budgets.
 Summary: TypeAlias = dict[str, Floats]
+#: The levels for which more is better.
+REMOVAL_LEVELS = ("alpha", "removal_tv")
 
 
 class Evidence(ABC):
@@ -23,6 +25,8 @@ class Evidence(ABC):
     subject: str
     assumptions: tuple[str, ...] = ()
     misfits: tuple[str, ...] = ()
+    #: Under a family, its confidence regions.
+    estimate: Any = None
     #: Whether it needs the forget rows, and so must not outlive the fit.
     holds_rows: bool
     #: The fewest rows between two budgets whose levels may be stored together.
@@ -34,17 +38,11 @@ class Evidence(ABC):
         """How many states to hold at a time."""
         return int(np.clip(2**19 // max(self._state_length, 1), 2, 4096))
 
+    @abstractmethod
     def states(
         self, ranking: Ranking, budgets: Positions, known: tuple[int, Floats] | None = None
     ) -> Floats:
         """The state at each ascending budget, perhaps from a ``known`` earlier one."""
-        if known is None:
-            tallies = self._tally(ranking.stages(budgets), len(budgets) + 1, None)
-            return tallies[:0:-1].cumsum(axis=0)[::-1]
-        start, state = known
-        rows = ranking.order[start : budgets[-1]]
-        stages = np.searchsorted(budgets, np.arange(start, budgets[-1]), "right")
-        return state - self._tally(stages, len(budgets), rows).cumsum(axis=0)
 
     def levels(self, ranking: Ranking, budgets: Positions) -> list[Levels]:
         states = self.states(ranking, budgets)
@@ -60,6 +58,21 @@ class Evidence(ABC):
 
     @abstractmethod
     def _levels(self, n_removed: int, state: Floats) -> Levels: ...
+
+
+class TalliedEvidence(Evidence):
+    """Evidence whose states are added up from the rows that go between two budgets."""
+
+    def states(
+        self, ranking: Ranking, budgets: Positions, known: tuple[int, Floats] | None = None
+    ) -> Floats:
+        if known is None:
+            tallies = self._tally(ranking.stages(budgets), len(budgets) + 1, None)
+            return tallies[:0:-1].cumsum(axis=0)[::-1]
+        start, state = known
+        rows = ranking.order[start : budgets[-1]]
+        stages = np.searchsorted(budgets, np.arange(start, budgets[-1]), "right")
+        return state - self._tally(stages, len(budgets), rows).cumsum(axis=0)
 
     @abstractmethod
     def _tally(self, stages: Positions, n_stages: int, rows: Positions | None) -> Floats:

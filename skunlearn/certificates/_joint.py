@@ -90,4 +90,22 @@ def compose(*certificates: SelectionCertificate | JointCertificate) -> JointCert
                 f"compose takes selections' certificates; got {type(certificate)}."
             )
         parts += getattr(certificate, "parts", [certificate])
-    return JointCertificate(tuple(parts))
+    joint = JointCertificate(tuple(parts))
+    if len(set(map(_rows_seen, parts))) < len(parts):
+        raise ValueError(
+            "Two of the certificates are about the same rows and features, so they are not "
+            "independent, and composing them would count the same evidence twice."
+        )
+    return joint
+
+
+def _rows_seen(part: SelectionCertificate) -> tuple:
+    """What two certificates of one modality share, whatever their budgets and seeds."""
+    if part.geometry is not None:
+        return part.n_forget, part.n_retain, part.geometry.estimated_distance
+    # A curve of counts starts from the mean of the edited data.
+    means = (
+        getattr(each.removals[0], "a", each)
+        for each in (part.nothing_deleted, part.everything_deleted)
+    )
+    return part.n_forget, part.n_retain, *means

@@ -1,27 +1,31 @@
 """The certificate under a named family."""
 
+import math
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import sparse
 
+from .._data.groups import Grouping
 from .._data.passes import Block
 from .._data.ranking import Ranking
 from .._data.rows import Rows
-from .._data.samples import Samples, Split
+from .._data.samples import Samples
 from .._typing import Floats, Positions
 from ..families import Family
 from ..families._family import Observed
-from ._evidence import Evidence, Summary
+from ._evidence import Summary, TalliedEvidence
 from ._guarantee import Levels
-from ._holdout import MAX_LEARNER_ROWS, draw_by_population
+from ._holdout import MAX_LEARNER_ROWS, Draw, Limits
 
 
-class ParametricEvidence(Evidence):
+class ParametricEvidence(TalliedEvidence):
     """Confidence regions for all laws, from the rows before any deletion.
 
-    A state is the number of kept rows, followed by that number times their centre.
+    A state is the weight of the kept rows, followed by that weight times their centre.
     """
 
     holds_rows = True
@@ -29,19 +33,29 @@ class ParametricEvidence(Evidence):
     min_path_step = 10
 
     def __init__(
-        self, samples: Samples, family: Family, delta: float, rng: np.random.Generator
+        self,
+        samples: Samples,
+        draw: Draw,
+        family: Family,
+        delta: float,
+        rng: np.random.Generator,
     ) -> None:
         groupings = samples.forget_groups, samples.retain_groups
         source = f"the {family._statistic} of the edited data"
         if family._statistic == "median":
             source = "the weighted average of the kept forget and the retain medians"
+        measured, training = draw.sides(draw.measured), draw.joined(draw.training)
         if samples.learns_features:
-            (forget, retain), measured = _hold_out(samples, rng)
             # The centre too: on the rows it saw, an embedder finds gaps that are noise.
             source += " (measured on rows that the embedder was not fitted to)"
-        else:
-            forget, retain = samples.features
-            measured = [grouping.members for grouping in groupings]
+        needed = [*draw.measured, *training] if samples.learns_features else draw.measured
+        if not all(map(len, needed)):
+            raise ValueError(
+                "With a family, each population needs a row to measure. With an embedder "
+                "too, forget and retain each need two or more rows of one population. Rows "
+                "that share an id, and copies, count as one."
+            )
+        forget, retain = samples.held_out_features(training)
         by_population = [
             rows if len(part) == len(rows) else rows.subset(part)
             for rows, parts in zip((forget, retain), measured, strict=True)
@@ -61,14 +75,26 @@ class ParametricEvidence(Evidence):
         populations = np.arange(len(observed.samples))
         self._forgotten, self._retained = np.split(populations, [len(measured[0])])
         self._forget, self._state_length = forget.astype(np.float64), 1 + forget.n_features
-        # A measured row stands for its share of its whole population.
-        self._weights = np.zeros(
-            len(forget), float if samples.learns_features else np.uint8
+        totals, weights = samples.totals(), samples.split(samples.weights)
+        self._n_retain = totals[1].sum()
+        self._weights, retain_weights = (
+            _centre_weights(*side, samples.learns_features)
+            for side in zip(groupings, totals, measured, weights, strict=True)
         )
-        for size, part in zip(groupings[0].sizes, measured[0], strict=True):
-            self._weights[part] = size / len(part)
-        self._n_retain = samples.n_retain
-        self._retain_centre = self._locate_retain(retain, measured[1], groupings[1].sizes)
+        all_measured = weights[1] is None and sum(map(len, measured[1])) == samples.n_retain
+        # Then the estimates give the retain rows' mean without another pass.
+        is_known = (samples.learns_features or all_measured) and family._statistic == "mean"
+        counted = None if is_known else retain_weights
+        self._retain_centre = self._locate_retain(retain, totals[1], counted)
+
+    @staticmethod
+    def limits(samples: Samples) -> Limits:
+        cap = MAX_LEARNER_ROWS if samples.learns_features else 0
+        return [
+            (math.ceil(cap * size / grouping.n_rows), size)
+            for grouping in (samples.forget_groups, samples.retain_groups)
+            for size in grouping.sizes.tolist()
+        ]
 
     def summary(self, budgets: Positions, states: Floats) -> Summary:
         return self.estimate.summary(self._centres(states), self._forgotten, self._retained)
@@ -79,10 +105,17 @@ class ParametricEvidence(Evidence):
         kept = map(partial(self.estimate.preservation, centre), self._retained.tolist())
         return Levels(n_removed, tuple(removals), tuple(kept))
 
-    def _locate_retain(
-        self, retain: Rows, measured: list[Positions], sizes: Positions
-    ) -> Floats:
-        return np.average(self.estimate.estimates[self._retained], axis=0, weights=sizes)
+    def _locate_retain(self, retain: Rows, totals: Floats, weights: Any) -> Floats:
+        """The retain rows' centre. Without ``weights`` it is that of the measured ones."""
+        if weights is None:
+            return np.average(
+                self.estimate.estimates[self._retained], axis=0, weights=totals
+            )
+        origin, rows = self.estimate.origin, retain.astype(np.float64)
+        total = rows.sum(
+            lambda block, own: block.centred(origin).combine(own + 0.0), weights
+        )
+        return total / totals.sum()
 
     def _centres(self, states: Floats) -> Floats:
         # As a step from the retain centre, which full deletion then gives exactly.
@@ -131,27 +164,22 @@ class MedianEvidence(ParametricEvidence):
         self._medians = np.append(medians_left, 0.0)
         return self.states(ranking, budgets, known)
 
-    def _locate_retain(
-        self, retain: Rows, measured: list[Positions], sizes: Positions
-    ) -> Floats:
-        values = retain.column()[np.concatenate(measured)] - self.estimate.origin
-        return np.median(values, keepdims=True)
+    def _locate_retain(self, retain: Rows, totals: Floats, weights: Any) -> Floats:
+        return np.median(retain.column()[weights > 0] - self.estimate.origin, keepdims=True)
 
 
-def _hold_out(
-    samples: Samples, rng: np.random.Generator
-) -> tuple[tuple[Rows, Rows], list[list[Positions]]]:
-    """Features fitted on part of each population, and the positions of the rest."""
-    parts = [
-        draw_by_population(
-            each, MAX_LEARNER_ROWS * each.sizes / each.n_rows, each.sizes, rng
-        )
-        for each in (samples.forget_groups, samples.retain_groups)
-    ]
-    training = Split(*(np.concatenate(own) for own, _ in parts))
-    if not (len(training.forget) and len(training.retain)):
-        raise ValueError(
-            "With a family and an embedder, forget and retain each need two or more rows "
-            "of one population: some fit the embedder, and others are measured."
-        )
-    return samples.held_out_features(training), [measured for _, measured in parts]
+def _centre_weights(
+    grouping: Grouping,
+    totals: Floats,
+    measured: list[Positions],
+    weights: Any,
+    held_out: bool,
+) -> NDArray:
+    """What each row of one sample counts for in the centre of the edited data."""
+    if not held_out:
+        return np.ones(grouping.n_rows, np.uint8) if weights is None else weights
+    # A measured row stands for its share of its whole population.
+    shares = np.zeros(grouping.n_rows)
+    for total, part in zip(totals, measured, strict=True):
+        shares[part] = total / len(part)
+    return shares

@@ -33,7 +33,8 @@ class Geometry:
     isotropic : bool
         Whether the family's distance is a multiple of the Euclidean one.
     fixed_design : bool
-        Whether the features and the budget were set without looking at the rows.
+        Whether the features and the budget were set without looking at the rows, and
+        each row was one draw of equal weight.
     """
 
     dimension: int
@@ -76,7 +77,8 @@ def _obstacle(c: SelectionCertificate) -> str | None:
     if c.forget_groups or c.retain_groups:
         return "for several populations"
     if not c.geometry.fixed_design:
-        return "for features or a budget that were fitted to the rows"
+        fitted = "features or a budget that were fitted to the rows"
+        return f"for {fitted}, nor for units, copies or weights"
     if c.strategy not in ("random", "selective"):
         return f"for the strategy {c.strategy}"
     own_distance = c.metric == "euclidean" and c.geometry.isotropic

@@ -124,8 +124,9 @@ class SelectionCertificate(Certificate, Levels):
     def matches(self, removed_ids: Iterable[Any]) -> bool:
         """Whether these ids, in any order, are those that were certified as removed.
 
-        After ``select`` they are the selection's ``removed_ids``, and after ``fit``
-        the ``removed_forget_indices_``.
+        After ``select`` they are the selection's ``removed_ids``, or its
+        ``removed_indices`` if it has none. After ``fit`` they are the
+        ``removed_forget_indices_``.
         """
         return digest_ids(removed_ids) == self.removed_digest
 

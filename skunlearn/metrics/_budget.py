@@ -86,11 +86,21 @@ class SmallestBudget:
         if len(reached):
             return int(min(reached, key=lambda i: (removed[i], -retain[i])))
         best = min(np.flatnonzero(allowed), key=lambda i: forget[i])
+        deletes_all = any(
+            isinstance(value, float) and value == 1 and name.endswith("__n_r")
+            for at in np.flatnonzero(usable)
+            for name, value in cv_results["params"][at].items()
+        )
+        advice = (
+            "Even deleting every flagged row misses it, so"
+            if deletes_all
+            else "Add larger budgets or"
+        )
         raise UnreachedError(
             f"No candidate reaches max_forget_ratio={ratio} within max_retain_drop="
             f"{self.max_retain_drop}. The closest, {cv_results['params'][best]}, takes "
-            f"the forget score from {forget[base[best]]:.4g} to {forget[best]:.4g}. Add "
-            "larger budgets or relax the target; refit=False gives all the scores."
+            f"the forget score from {forget[base[best]]:.4g} to {forget[best]:.4g}. "
+            f"{advice} relax the target; refit=False gives all the scores."
         )
 
 

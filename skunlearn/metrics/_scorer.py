@@ -67,7 +67,7 @@ class UnlearningScorer(BaseEstimator):
         X, y = as_table(X, "X"), None if y is None else as_table(y, "y")
         model, front = _find_pipeline(estimator)
         flagged = self._flag(model, front, X, y, forget_mask)
-        n_removed = 0 if model is None else model.certify_.n_removed
+        n_removed = _count_removed(estimator)
         return self._by_domain(estimator, X, y, flagged, sample_weight) | {
             "n_removed": n_removed
         }
@@ -127,6 +127,14 @@ class UnlearningScorer(BaseEstimator):
         if isinstance(scoring, str) and routing_enabled():
             return get_scorer(scoring).set_score_request(sample_weight=True)
         return check_scoring(estimator, scoring)
+
+
+def _count_removed(estimator: Estimator) -> int:
+    """The rows that a pipeline deleted, or that a CertifiedUnlearner has removed in all."""
+    for _, model in unwrap(estimator):
+        if (certificate := getattr(model, "certify_", None)) is not None:
+            return getattr(certificate, "n_removed_in_all", certificate.n_removed)
+    return 0
 
 
 def _find_pipeline(estimator: Estimator) -> tuple[Estimator, list[Estimator]]:

@@ -14,6 +14,7 @@ FORGET, RETAIN, FEASIBLE, NEUTRAL = "#D55E00", "#0072B2", "#009E73", "#555555"
 
 class Display(ABC):
     _figure_size = 6.4, 4.8
+    _is_doubtful = False
 
     def plot(self, ax: Axes = None) -> Self:
         """Draw on ``ax``, or on a new figure, and set ``ax_`` and ``figure_``."""
@@ -21,8 +22,17 @@ class Display(ABC):
             pyplot = require("matplotlib.pyplot", "plot")
             _, ax = pyplot.subplots(figsize=self._figure_size, layout="constrained")
         self._draw(ax)
+        if self._is_doubtful:
+            warning = "The data contradict the family, so this may not hold"
+            ax.set_title(warning, color=FORGET, fontsize="medium")
         self.ax_, self.figure_ = ax, ax.figure
         return self
+
+    def _plot_certified(self, certificate: Any, ax: Axes) -> Self:
+        """Plot, with a warning in the title if the certificate records a misfit."""
+        parts = getattr(certificate, "parts", [certificate])
+        self._is_doubtful = any(getattr(part, "warnings", ()) for part in parts)
+        return self.plot(ax)
 
     @abstractmethod
     def _draw(self, ax: Axes) -> None: ...

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from .._checks import check_range
+from .._meta import unwrap
 from .._typing import Estimator
 from ..certificates import SelectionCertificate
 from ._display import FEASIBLE, FORGET, NEUTRAL, RETAIN, Axes, Display
@@ -68,15 +69,23 @@ class FrontierDisplay(Display):
             if geometry is None:
                 raise ValueError("A composed certificate has no estimate: pass Delta.")
             Delta = geometry.estimated_distance
-        return cls(Delta, point=(epsilon, alpha), path=path, estimated=estimated).plot(ax)
+        display = cls(Delta, point=(epsilon, alpha), path=path, estimated=estimated)
+        return display._plot_certified(certificate, ax)
 
     @classmethod
     def from_estimator(
         cls, estimator: Estimator, *, Delta: float | None = None, ax: Axes = None
     ) -> Self:
-        """Draw a fitted unlearner's or pipeline's point, and its path over all budgets."""
-        path = vars(estimator).get("unlearner_", estimator).path_
-        return cls.from_certificate(estimator.certify_, Delta=Delta, path=path, ax=ax)
+        """Draw the point and the path of a fitted unlearner, pipeline or search."""
+        models = (getattr(model, "unlearner_", model) for _, model in unwrap(estimator))
+        unlearner = next((each for each in models if hasattr(type(each), "path_")), None)
+        if unlearner is None:
+            raise ValueError(
+                "from_estimator needs a fitted unlearner, an UnlearningPipeline, or a "
+                f"search that refitted one; got {type(estimator).__name__}."
+            )
+        path = unlearner.path_
+        return cls.from_certificate(unlearner.certify_, Delta=Delta, path=path, ax=ax)
 
     def _draw(self, ax: Axes) -> None:
         Delta = float(check_range(self.Delta, "Delta", 0))

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import expit
 
+from .._meta import unwrap
 from .._typing import Estimator
 from ..certificates import Guarantee
 from ..certificates._report import round_down, round_up
@@ -41,12 +42,13 @@ class TradeOffDisplay(Display):
         forget, retain = (labels or (None,) for labels in certificate._labels())
         removals = dict(zip(forget, certificate.removals, strict=True))
         preservations = dict(zip(retain, certificate.preservations, strict=True))
-        return cls(removals, preservations).plot(ax)
+        return cls(removals, preservations)._plot_certified(certificate, ax)
 
     @classmethod
     def from_estimator(cls, estimator: Estimator, *, ax: Axes = None) -> Self:
-        """Draw the certificate of a fitted unlearner or pipeline."""
-        return cls.from_certificate(estimator.certify_, ax=ax)
+        """Draw the certificate of a fitted unlearner, pipeline or search."""
+        certified = (model for _, model in unwrap(estimator) if hasattr(model, "certify_"))
+        return cls.from_certificate(next(certified, estimator).certify_, ax=ax)
 
     def _draw(self, ax: Axes) -> None:
         x = np.union1d(np.linspace(0, 1, 401), expit(np.linspace(-16, 16, 200)))

@@ -85,8 +85,8 @@ class RemovalCertificate(Certificate):
     def matches(self, removed_ids: Iterable[Any]) -> bool:
         """Whether these are the ids that the last release removed.
 
-        They are a selection's ``removed_ids``, or for a mask the labels of a pandas
-        index, or else positions.
+        They are a selection's ``removed_ids``, or for a mask the labels of a unique
+        pandas index. Where there are no such ids, they are the rows' positions.
         """
         return digest_ids(removed_ids) == self.removed_digest
 

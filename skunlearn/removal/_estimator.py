@@ -11,9 +11,9 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.validation import check_is_fitted
 
 from .._checks import check_count, check_option, check_positive
-from .._data.aligned import check_mask, name_rows
+from .._data.aligned import check_mask, index_labels
 from .._data.identity import explaining_refusal
-from .._data.tables import as_table, index_of
+from .._data.tables import as_table
 from .._data.threads import serial_blas
 from .._glm._quasi_newton import Iterate
 from .._meta import delegate, forward, without_learning
@@ -307,6 +307,8 @@ def _rows_to_keep(remove: Selection | Table, table: TrainingTable) -> tuple[Mask
     if isinstance(remove, Selection):
         with explaining_refusal("X", "remove=~selection.keep_mask"):
             keep = remove._keep_mask_for(X, lambda survey: survey(X), table.y)
-        return keep, remove.removed_ids
-    removed = check_mask(remove, "remove", X)
-    return ~removed, name_rows(index_of(X), np.flatnonzero(removed))
+        ids = remove._removed_ids
+    else:
+        keep = ~check_mask(remove, "remove", X)
+        ids = index_labels(X, np.flatnonzero(~keep))
+    return keep, np.flatnonzero(~keep) if ids is None else ids

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from .._checks import check_range
 from .._data import tables
-from .._data.aligned import check_per_row
+from .._data.aligned import check_per_row, check_weights
 from .._data.hashing import Digest, Keys, block_keys, row_keys
 from .._data.matrices import as_array, as_matrix
 from .._data.rows import Rows
@@ -58,8 +58,10 @@ class TrainingTable:
         self.y: NDArray = as_array(check_per_row(y, "y", self.X, "X"))
         self.weights: Floats = np.ones(tables.count_rows(self.X))
         if sample_weight is not None:
-            weights = as_array(check_per_row(sample_weight, "sample_weight", self.X, "X"))
-            self.weights = check_range(weights + 0.0, "sample_weight", 0)
+            given = check_weights(sample_weight, self.X)
+            self.weights *= (
+                check_range(sample_weight, "sample_weight", 0) if given is None else given
+            )
         #: It is None if the model is behind other steps, and so does not see X itself.
         self.design = self._design_of(self.X) if self._model is estimator else None
         self._keys = {"y": row_keys(self.y), "sample_weight": row_keys(self.weights)}

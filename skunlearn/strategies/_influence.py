@@ -14,6 +14,7 @@ from .._checks import (
     check_probability,
     check_range,
 )
+from .._data.matrices import as_array
 from .._data.ranking import Ranking, batch_sizes, scores_for
 from .._data.rows import stack
 from .._data.threads import serial_blas
@@ -110,7 +111,7 @@ class Influence(BuiltIn):
         is_forget = (rows < len(problem.forget)).astype(np.intp)
         if problem.samples.y is None:
             return encode_classes(is_forget, 2)
-        y = np.asarray(problem.samples.y)[rows]
+        y = as_array(problem.samples.y)[rows]
         if y.size != len(y) or pd.isna(y).any():
             raise ValueError(
                 "strategy='influence' needs y to be one label per row, none missing."

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._data.matrices import as_array
 from .._data.rows import Rows
 from .._data.samples import Samples
 
@@ -36,5 +37,7 @@ class Problem:
         """The labels of the forget and of the retain rows, as arrays or None."""
         if self.samples.y is None:
             return None, None
-        y_forget, y_retain = np.split(np.array(self.samples.y), [self.samples.n_forget])
+        y_forget, y_retain = np.split(
+            as_array(self.samples.y).copy(), [self.samples.n_forget]
+        )
         return y_forget, y_retain

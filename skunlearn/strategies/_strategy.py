@@ -5,6 +5,7 @@ from typing import ClassVar, Protocol, runtime_checkable
 
 from sklearn.base import BaseEstimator
 
+from .._data.embedding import Embedding
 from .._data.samples import Samples, samples_from_pair
 from .._typing import Floats, Matrix, Table
 from ._problem import Problem
@@ -55,7 +56,7 @@ class BuiltIn(BaseEstimator, ABC):
         random_state: int = 0,
     ) -> Floats:
         """As in :class:`Strategy`, under the Euclidean metric: for use in your own."""
-        samples = samples_from_pair(forget, retain, y_forget, y_retain, None)
+        samples = samples_from_pair(forget, retain, y_forget, y_retain, Embedding())
         return self._checked_scores(Problem(samples, "euclidean", random_state))
 
     def _checked_scores(self, problem: Problem) -> Floats:

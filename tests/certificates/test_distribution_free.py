@@ -182,7 +182,9 @@ def few_distinct_rows(rng, dtype=np.float64):
 
 @pytest.mark.parametrize("witness", [None, LogisticRegression()])
 @pytest.mark.parametrize("layout", [np.asfortranarray, sparse.csc_array, np.float64])
-def test_trap_of_ties_in_two_layouts(monkeypatch, layout, witness):
+def test_trap_of_ties_in_two_layouts(monkeypatch, ignore_copies, layout, witness):
+    ignore_copies()
+
     def draw(rng):
         forget, retain = few_distinct_rows(rng, np.float32)
         return layout(forget), retain
@@ -192,8 +194,9 @@ def test_trap_of_ties_in_two_layouts(monkeypatch, layout, witness):
 
 
 @pytest.mark.parametrize("guarded", [True, False])
-def test_trap_of_ties_that_round_differently(monkeypatch, guarded):
+def test_trap_of_ties_that_round_differently(monkeypatch, ignore_copies, guarded):
     """Every forget score is pushed up, and every retain score down, by one bit."""
+    ignore_copies()
     read, sample = _rows.Rows.read, []
 
     def noting_the_sample(rows, *where):

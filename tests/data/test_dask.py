@@ -391,8 +391,9 @@ def test_faults_are_named(corpus):
     for other in (table[table["a"] > 0], table.sort_values("a").persist()):
         with pytest.raises(ValueError, match="does not line up"):
             selection.apply(other)
-    with pytest.warns(UserWarning, match="also belong to other rows"):
-        u.select(table[["a"]].reset_index(drop=True), forget_mask=MASK)
+    selection = u.select(table[["a"]].reset_index(drop=True), forget_mask=MASK)
+    with pytest.raises(ValueError, match="the index repeats"):
+        _ = selection.removed_ids
 
 
 @pytest.mark.parametrize("strategy", ["selective", "likelihood_ratio", Matching(n_steps=2)])

@@ -7,14 +7,18 @@ import pytest
 import sklearn
 from sklearn.datasets import load_diabetes, load_iris
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV, KFold, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from skunlearn import DistributionalUnlearner, make_unlearning_pipeline
-from skunlearn.metrics import smallest_budget, unlearning_scorer
+from skunlearn import CertifiedUnlearner, DistributionalUnlearner, make_unlearning_pipeline
+from skunlearn.metrics import (
+    generalization_error_divergence,
+    smallest_budget,
+    unlearning_scorer,
+)
 
 N_R = "distributionalunlearner__n_r"
 X, Y = load_iris(return_X_y=True)
@@ -200,3 +204,23 @@ def test_smallest_budget_refusals():
         smallest_budget(50)
     with pytest.raises(ValueError, match="max_retain_drop"):
         smallest_budget(max_retain_drop=-1)
+
+
+def test_the_scorer_counts_the_rows_that_a_certified_unlearner_removed():
+    remover = CertifiedUnlearner(Ridge()).fit(X, Y)
+    scorer, first, second = unlearning_scorer(), np.arange(150) < 7, np.arange(143) < 5
+    assert scorer(remover, X, Y, forget_mask=first)["n_removed"] == 0
+    remover = remover.unlearn(X, Y, remove=first)
+    assert scorer(remover, X, Y, forget_mask=first)["n_removed"] == 7
+    remover = remover.unlearn(X[7:], Y[7:], remove=second)
+    assert scorer(remover, X, Y, forget_mask=first)["n_removed"] == 12
+
+
+def test_a_pipeline_is_judged_by_the_loss_of_its_model(rng):
+    counts = rng.poisson(X[:, 2])
+    model = make_unlearning_pipeline(DistributionalUnlearner(), PoissonRegressor())
+    model.fit(X, counts, forget_mask=Y == 2)
+    other = PoissonRegressor().fit(X, counts)
+    bare = generalization_error_divergence(other, model[-1], X, counts)
+    assert generalization_error_divergence(other, model, X, counts) == pytest.approx(bare)
+    assert bare != 0

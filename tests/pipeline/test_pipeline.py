@@ -112,7 +112,7 @@ def test_bad_flags_leave_it_unfitted(rule, mask, message):
         model.fit(pd.DataFrame(X, columns=list("abcd")), Y, forget_mask=mask)
     with pytest.raises(NotFittedError):
         model.predict(X)
-    assert set(vars(model)) == {"steps", "forget"}
+    assert set(vars(model)) == {"steps", "forget", "transform_input"}
 
 
 def test_a_failed_refit_keeps_the_last_model_whole():

@@ -7,13 +7,16 @@ import pandas as pd
 import pytest
 import sklearn
 from sklearn.datasets import load_diabetes, load_iris
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import FitFailedWarning, NotFittedError
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_validate
 from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import OneHotEncoder
 
 from skunlearn import BudgetSearchCV, DistributionalUnlearner, make_unlearning_pipeline
+from skunlearn.families import Gaussian
 from skunlearn.metrics import smallest_budget, unlearning_scorer
 from skunlearn.strategies import Influence, Selective
 
@@ -149,3 +152,67 @@ def test_nan_is_named():
     rows = np.where(np.arange(150)[:, None] == 140, np.nan, X)
     with pytest.raises(ValueError, match="contains NaN"):
         BudgetSearchCV(IRIS).fit(rows, Y, forget_mask=Y == 2)
+
+
+def test_default_folds_share_out_the_flagged_rows_of_a_sorted_table(rng):
+    x, flag = rng.normal(size=(300, 2)), np.arange(300) < 30
+    x[flag] += 4
+    y = np.where(flag, -3 * x[:, 0], x[:, 0]) + x[:, 1]
+    model = make_unlearning_pipeline(DistributionalUnlearner(), Ridge())
+    search = BudgetSearchCV(model, 2, refit=False).fit(x, y, forget_mask=flag)
+    assert [search.cv_results_[f"split{k}_test_n_removed"][1] for k in range(5)] == [24] * 5
+    assert np.isfinite(search.cv_results_["mean_test_forget"]).all()
+    with pytest.raises(ValueError, match="training rows of fold 0 have no flagged row"):
+        search.set_params(cv=KFold(5)).fit(x, y, forget_mask=flag)
+    with pytest.warns(UserWarning, match="test rows of fold 2 have no flagged row"):
+        search.set_params(cv=KFold(3)).fit(x, y, forget_mask=np.roll(flag, 85))
+
+
+def test_default_folds_and_budgets_keep_a_person_whole(rng):
+    person = rng.permutation(np.repeat(np.arange(100), 6))
+    x, y = rng.normal(size=(100, 5))[person], rng.integers(2, size=100)[person]
+    model = make_unlearning_pipeline(DistributionalUnlearner(), KNeighborsClassifier(1))
+    search = BudgetSearchCV(model, [0, 10, 20], max_forget_ratio=1.0)
+    results = search.fit(x, y, forget_mask=person < 40, ids=person).cv_results_
+    assert results["mean_test_n_removed"].tolist() == [0, 6, 18]
+    # The labels are noise, so only a person on both sides of a split can score well.
+    assert results["mean_test_retain"].max() < 0.7
+    assert (
+        search.fit(x, y, forget_mask=person < 40).cv_results_["mean_test_retain"][0] > 0.95
+    )
+
+
+def test_a_budget_that_fails_gets_the_error_score():
+    kinds = pd.DataFrame({"kind": np.array(list("xyz"))[Y]})
+    model = make_unlearning_pipeline(
+        OneHotEncoder(), DistributionalUnlearner(), LogisticRegression()
+    )
+    search = BudgetSearchCV(model, [0.98, 1.0])
+    with pytest.warns(FitFailedWarning, match="(?s)5 of 15 fits.*unknown categories"):
+        search.fit(kinds, Y, forget_mask=Y == 1)
+    assert search.best_params_ == {N_R: 0.98}
+    assert np.isnan(search.cv_results_["mean_test_forget"]).tolist() == [False, False, True]
+    with pytest.raises(ValueError, match="unknown categories"):
+        search.set_params(error_score="raise").fit(kinds, Y, forget_mask=Y == 1)
+
+
+@pytest.mark.parametrize(
+    ("top", "advice"), [(0.5, "Add larger"), (1.0, "Even deleting every")]
+)
+def test_larger_budgets_are_advised_only_if_there_are_any(top, advice):
+    with pytest.raises(ValueError, match=advice):
+        BudgetSearchCV(IRIS, [top]).fit(X, Y, forget_mask=np.arange(150) % 5 == 0)
+
+
+def test_a_budget_that_a_search_chose_is_not_recorded_as_fixed(rng):
+    y = np.arange(400) % 2
+    x = rng.normal(size=(400, 2)) + 2 * y[:, None]
+    unlearner = DistributionalUnlearner(1.0, family=Gaussian(1.0))
+    model = make_unlearning_pipeline(unlearner, GaussianNB())
+    grid = GridSearchCV(model, {N_R: [0.5, 1.0]}).fit(x, y, forget_mask=y == 1)
+    for found in (
+        grid.best_estimator_,
+        BudgetSearchCV(model, 3).fit(x, y, forget_mask=y == 1),
+    ):
+        assert not found.certify_.geometry.fixed_design
+    assert model.fit(x, y, forget_mask=y == 1).certify_.geometry.fixed_design

@@ -109,3 +109,18 @@ def test_scores_against_the_budget():
     )
     display = BudgetDisplay.from_searches(stock.fit(X, y, forget_mask=y == 2))
     assert legend(display)[:2] == ["strategy=random", "strategy=matching"]
+
+
+@pytest.mark.filterwarnings("ignore::skunlearn.FamilyMisfitWarning")
+@pytest.mark.parametrize("display", [FrontierDisplay, TradeOffDisplay])
+@pytest.mark.parametrize("variance", [1.0, 0.01])
+def test_a_search_is_drawn_and_a_misfit_is_shown(rng, display, variance):
+    y = np.arange(400) % 2
+    X = rng.normal(size=(400, 2)) + 2 * y[:, None]
+    model = make_unlearning_pipeline(
+        DistributionalUnlearner(family=Gaussian(variance)), GaussianNB()
+    )
+    grid = GridSearchCV(model, {"distributionalunlearner__n_r": [0.5]})
+    for search in (BudgetSearchCV(model, 3), grid):
+        title = display.from_estimator(search.fit(X, y, forget_mask=y == 1)).ax_.get_title()
+        assert ("contradict the family" in title) == (variance != 1)

@@ -76,11 +76,14 @@ def test_an_auditor_can_check_the_ids(table, index):
     assert not certificate.matches(X.index[mask][:60])
 
 
-def test_ids_shared_with_kept_rows_warn(table):
+def test_a_repeating_index_gives_no_ids_to_delete_by(table):
     X, mask = table[0].set_axis(np.arange(270) % 135), table[1].to_numpy()
-    with pytest.warns(UserWarning, match="also belong to other rows"):
-        selection = select(X, mask)
-    assert len(selection.apply(X)) == 210
+    selection = select(X, mask)
+    with pytest.raises(ValueError, match="the index repeats.*keep_mask"):
+        _ = selection.removed_ids
+    assert selection.apply(X).equals(X[selection.keep_mask])
+    assert selection.certificate == select(X.to_numpy(), mask).certificate
+    assert "remove 60 of 270" in repr(selection)
 
 
 def test_apply_takes_any_table_that_lines_up(table):

@@ -106,4 +106,5 @@ def assemble(parts: list, lengths: list[int], like: Table) -> Table:
     # The conversion would turn a column of lists into one of strings.
     with require("dask", "dask").config.set({"dataframe.convert-string": False}):
         meta, divisions = frames.utils.make_meta(like), like.divisions if known else None
+        meta = frames.utils.clear_known_categories(meta)
         return frames.from_delayed(parts, meta, divisions, verify_meta=False)

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from ..._typing import Mask, Table
+from ..leftovers import take_kept
 from ..survey import Reader, Survey, add_surveys, survey_index
-from ..tables import as_table, count_rows, take_rows
+from ..tables import as_table, count_rows
 from . import collection as lazy
 from .partitions import Choice, check_unchanged
 
@@ -48,4 +49,8 @@ def _survey(function: Callable[[Table], Survey], part: Any) -> Survey:
 
 def _pick(survey: Callable, expected: Survey, choice: Choice, part: Any) -> Table:
     check_unchanged("table", survey(part), expected)
-    return take_rows(as_table(lazy.pieces(part)[0], "table"), choice.positions())
+    table = as_table(lazy.pieces(part)[0], "table")
+    keep = np.zeros(count_rows(table), dtype=bool)
+    keep[choice.positions()] = True
+    # A partition may list the categories of rows that were deleted from another.
+    return take_kept(table, keep, all_unused=True)

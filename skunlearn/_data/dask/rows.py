@@ -26,6 +26,8 @@ _Results: TypeAlias = dict[int, list[list]]
 
 class LazyRows(Rows):
     _matrix: Partitioned
+    #: Ascending positions among these rows, and a copy of those rows on the client.
+    fetched: tuple[Positions, Rows] | None = None
 
     @property
     def is_sparse(self) -> bool:
@@ -149,27 +151,36 @@ def as_rows(table: Table, name: str) -> Rows:
 def gather(requests: Sequence[tuple[Rows, Positions]]) -> list[Rows]:
     """Small samples of rows, as rows that are quick to read again.
 
-    From Dask they are fetched in one joint pass, which also takes any expected mean.
+    From Dask they are fetched in one joint pass, which also takes any expected mean. The
+    rows keep what was fetched, so a part of it costs no further pass.
     """
-    samples = [rows.subset(positions) for rows, positions in requests]
-    lazy = {at: rows for at, rows in enumerate(samples) if isinstance(rows, LazyRows)}
-    if not lazy:
-        return samples
-    whole = dict.fromkeys(rows for rows, _ in requests if isinstance(rows, LazyRows))
-    fetched = _fetch(list(lazy.values()), [rows for rows in whole if rows.awaits_mean])
-    for (at, rows), values in zip(lazy.items(), fetched, strict=True):
-        samples[at] = Rows(values, rows.name, dtype=rows.dtype)
-    return samples
+    lacking = {}
+    for rows in dict.fromkeys(rows for rows, _ in requests if isinstance(rows, LazyRows)):
+        wanted = np.unique(np.concatenate([at for own, at in requests if own is rows]))
+        if rows.fetched is None or not np.isin(wanted, rows.fetched[0]).all():
+            lacking[rows] = wanted
+    if lacking:
+        _fetch(lacking)
+    return [
+        rows.fetched[1].subset(np.searchsorted(rows.fetched[0], positions))
+        if isinstance(rows, LazyRows) and rows.fetched
+        else rows.subset(positions)
+        for rows, positions in requests
+    ]
 
 
-def _fetch(samples: list[LazyRows], beside: list[LazyRows]) -> list[Matrix]:
-    """Checked copies, from a pass that also does the waiting jobs of ``beside``."""
+def _fetch(wanted: dict[LazyRows, Positions]) -> None:
+    samples = [rows.subset(positions) for rows, positions in wanted.items()]
     copies = [rows.defer(lambda block: block.values.copy(), stack) for rows in samples]
+    beside = [rows for rows in wanted if rows.awaits_mean]
     waiting = [(rows, rows.take_waiting()) for rows in [*samples, *beside]]
     jobs = [(rows, [each.job for each in own]) for rows, own in waiting]
     for (_, own), results in zip(waiting, _run_together(jobs, None), strict=True):
         for deferred, parts in zip(own, results, strict=True):
             deferred.parts = parts
-    for rows, copy in zip(samples, copies, strict=True):
-        rows.check_finite(copy.result.data if rows.is_sparse else copy.result)
-    return [rows._in_order(copy.result) for rows, copy in zip(samples, copies, strict=True)]
+    for rows, sample, copy in zip(wanted, samples, copies, strict=True):
+        sample.check_finite(copy.result.data if rows.is_sparse else copy.result)
+        rows.fetched = (
+            wanted[rows],
+            Rows(sample._in_order(copy.result), rows.name, dtype=rows.dtype),
+        )
