@@ -149,12 +149,16 @@ def _without_copied_values(
 
 
 def _is_on_a_grid(values: NDArray) -> bool:
-    """Whether these are counts, or measurements to a few decimals, which do recur."""
+    """Whether these are counts or rounded measurements, in any units, which do recur."""
     if values.dtype.kind not in "biuf" or values.ndim > 1:
         return False
-    with np.errstate(over="ignore", invalid="ignore"):
-        rounded = np.round(values.astype(np.float64), 3)
-        return np.array_equal(rounded.astype("f4"), values.astype("f4"), equal_nan=True)
+    distinct = np.unique(values[np.isfinite(values)]).astype(np.float64)
+    with np.errstate(over="ignore"):
+        if np.array_equal(distinct.round(3).astype("f4"), distinct.astype("f4")):
+            return True
+    # Between values of a continuous law the smallest gap does not come again.
+    gaps = np.diff(distinct)
+    return int(np.count_nonzero(gaps <= 1.01 * gaps.min(initial=np.inf))) >= 3
 
 
 def _unique_keys(count: int, rng: np.random.Generator) -> Keys:

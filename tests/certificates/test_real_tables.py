@@ -129,6 +129,8 @@ BY_CHANCE = {
     "ages": lambda rng, s: rng.normal(40 + 15 * s, 10, 3000).round(),
     "rounded": lambda rng, s: rng.normal(2 * s, 1, (3000, 2)).round(1),
     "standardised": lambda rng, s: (rng.poisson(3 + 3 * s, (3000, 3)) - 4.123) / 2.345,
+    "scaled count": lambda rng, s: (rng.poisson(100 + 60 * s, 3000) - 4.123) / 2.345,
+    "four decimals": lambda rng, s: rng.normal(2 * s, 1, 3000).round(4),
     "one-hot": lambda rng, s: np.eye(30)[rng.binomial(29, 0.3 + 0.2 * s, 3000)],
     "sparse": lambda rng, s: sparse.csr_array(
         np.eye(300)[rng.binomial(299, 0.3 + 0.05 * s, 3000)]
