@@ -34,9 +34,11 @@ def take_kept(table: Table, keep: Mask, *, all_unused: bool = False) -> Table:
     if known.is_polars_series(table):
         return _clean_polars(kept, table)
     if known.is_polars_dataframe(table):
-        return kept.with_columns(
-            map(_clean_polars, kept.get_columns(), table.get_columns())
-        )
+        polars = nw.get_native_namespace(table)
+        kinds = polars.Enum, polars.Categorical
+        names = [name for name, dtype in table.schema.items() if isinstance(dtype, kinds)]
+        if names:
+            return kept.with_columns(_clean_polars(kept[at], table[at]) for at in names)
     return kept
 
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from .._typing import Floats, Matrix, Positions
@@ -63,9 +64,9 @@ class Rows(BlockSource):
         """A view of some of the rows."""
         return type(self)(self._matrix, self.name, self._locate(positions), self.dtype)
 
-    def columns(self, which: slice) -> "Rows":
-        """A view of some of the columns of dense rows in memory."""
-        return Rows(self._matrix[:, which], self.name, self._positions, self.dtype)
+    def read_column(self, at: int) -> NDArray:
+        """One column of dense rows in memory, without reading the others."""
+        return self._matrix[:, at][self._locate(slice(None))]
 
     def astype(self, dtype: Any) -> "Rows":
         """A view whose blocks have another precision."""

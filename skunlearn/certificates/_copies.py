@@ -96,9 +96,8 @@ def _count_equal_rows(part: Table) -> int:
         return 0
     if isinstance(part, Rows) and not part.is_sparse and part.n_features > 2:
         # Two columns are far quicker to read, and usually show that all rows differ.
-        middle = slice(part.n_features // 2, part.n_features // 2 + 2)
-        keys = block_keys(part.columns(middle).read(slice(None)))
-        if _count_repeats(keys) <= _FEW_REPEATS:
+        pair = (part.read_column(part.n_features // 2 + at) for at in (0, 1))
+        if _count_repeats(join_keys(map(row_keys, pair))) <= _FEW_REPEATS:
             return 0
     return _count_repeats(_keys(part))
 

@@ -68,9 +68,9 @@ def summation_error(objective: Objective, iterate: Iterate) -> float:
     )
 
 
-def quick_bound(objective: Objective, iterate: Iterate) -> ErrorBound:
-    """The bound from norms alone. It costs at most a pass."""
-    design, mu = objective.design, curvature_of_few_rows(objective, iterate.outputs)
+def quick_bound(objective: Objective, iterate: Iterate, mu: float = 0.0) -> ErrorBound:
+    """The bound from norms alone, and any ``mu`` that is known. It costs at most a pass."""
+    design = objective.design
     if mu < np.min(objective.penalty):
         mu = max(mu, _least_curvature(objective, iterate.outputs))
     scale = 1 / math.sqrt(mu) if mu > 0 else math.inf
@@ -173,17 +173,28 @@ def _least_curvature(objective: Objective, outputs: Floats) -> float:
     return float(penalty / (penalty / total + np.square(sums / total).sum()))
 
 
-def curvature_of_few_rows(objective: Objective, outputs: Floats) -> float:
-    """Another such bound, where rows far outnumber parameters: each only adds curvature.
+def curvature_of_few_rows(objective: Objective, outputs: Floats, n_rows: int) -> float:
+    """Another such bound, from a small part of the rows: each only adds curvature.
 
     On a long table the penalty alone is too little to outweigh the rounding.
     """
-    remaining, size = np.flatnonzero(objective.weights > 0), objective.penalties.size
-    if len(remaining) < size * max(size, 64):
+    remaining = np.flatnonzero(objective.weights > 0)
+    if len(remaining) < 4 * n_rows:
         return 0.0
-    rows = remaining[:: len(remaining) // (10 * size)]
+    rows = remaining[:: len(remaining) // n_rows]
     inverse = safe_inverse(objective.restricted(rows), outputs[rows])
     return 1 / inverse.norm() if inverse else 0.0
+
+
+def log_drift(objective: Objective, outputs: Floats, earlier: Floats) -> float:
+    """Between these outputs the Hessian changes by a factor of at most exp of this."""
+    if not objective.loss.concordance:
+        return 0.0
+    moves = outputs - earlier
+    longest = np.einsum("ij,ij->i", moves, moves).max(
+        where=objective.weights > 0, initial=0
+    )
+    return objective.loss.concordance * math.sqrt(longest)
 
 
 def _output_error(

@@ -18,6 +18,7 @@ from ._error_bound import (
     ErrorBound,
     careful_bound,
     curvature_of_few_rows,
+    log_drift,
     quick_bound,
     safe_inverse,
     summation_error,
@@ -47,8 +48,14 @@ class QuickCheck:
 
     def __init__(self, objective: Objective, start: Iterate, radius: float) -> None:
         self._objective, self._radius = objective, radius
-        sampled = curvature_of_few_rows(objective, start.outputs)
-        self._likely_mu = max(float(np.min(objective.penalty)), sampled)
+        size = objective.penalties.size
+        # On a table this long, the Hessian of a sample costs about as much as a pass.
+        is_long = np.count_nonzero(objective.weights) >= size * max(size, 64)
+        self._n_sampled = (10 if is_long else 3) * size
+        self._sampled_at, self._sampled_mu = start.outputs, 0.0
+        if is_long:
+            self._sample(start)
+        self._likely_mu = max(float(np.min(objective.penalty)), self._sampled_mu)
         self._rounding, self._n_calls = 0.0, 0
 
     def __call__(self, iterate: Iterate) -> ErrorBound | None:
@@ -60,11 +67,23 @@ class QuickCheck:
         worth_checking = max(0.95 * self._likely_mu * radius, self._rounding)
         if not np.linalg.norm(iterate.gradient) <= worth_checking:
             return None
-        bound = quick_bound(objective, iterate)
+        mu = self._sampled_mu
+        if mu:
+            mu *= math.exp(-log_drift(objective, iterate.outputs, self._sampled_at))
+        if mu < self._sampled_mu / 2:
+            mu = self._sample(iterate)
+        bound = quick_bound(objective, iterate, mu)
+        if not (mu or bound.floor <= _ROOM * radius):
+            bound = quick_bound(objective, iterate, self._sample(iterate))
         if bound.value <= radius or not bound.floor <= _ROOM * radius:
             return bound
         self._likely_mu, self._rounding = bound.mu, 0.0
         return None
+
+    def _sample(self, iterate: Iterate) -> float:
+        self._sampled_at = outputs = iterate.outputs
+        self._sampled_mu = curvature_of_few_rows(self._objective, outputs, self._n_sampled)
+        return self._sampled_mu
 
 
 def converge(
@@ -123,17 +142,16 @@ def _converge_carefully(
     current = Iterate.at(careful, current.parameters)
     factored, inverse = current.outputs, safe_inverse(careful, current.outputs)
     steps, best = descend(careful, current, inverse or fallback), math.inf
-    remaining = objective.weights > 0
     for n_steps in range(_MAX_CAREFUL_STEPS):
         if (step := next(steps, None)) is None:
             break
         current = step[0]
-        moved = np.linalg.norm(current.outputs - factored, axis=1)[remaining].max()
-        if (log_drift := objective.loss.concordance * moved) > 0.1 and inverse is not None:
-            factored, log_drift = current.outputs, 0
+        drift = log_drift(objective, current.outputs, factored)
+        if drift > 0.1 and inverse is not None:
+            factored, drift = current.outputs, 0
             inverse = safe_inverse(careful, factored)
             steps = islice(descend(careful, current, inverse or fallback), 1, None)
-        bound = careful_bound(careful, current, inverse, math.exp(min(log_drift, 1)))
+        bound = careful_bound(careful, current, inverse, math.exp(min(drift, 1)))
         if bound.value <= radius:
             return current.parameters, bound.value, n_steps
         best = min(best, bound.value)

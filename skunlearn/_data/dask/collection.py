@@ -10,6 +10,8 @@ from ..._extras import require
 from ..._typing import Table
 
 PERSIST = "Call .persist() on the frame or array first, or write it out and read it back."
+# Tuning merges more files into a partition the fewer columns are read.
+_TUNING = "optimization.tune.active"
 _AS_THEY_ARE = dict.fromkeys(
     ["align_dataframes", "enforce_metadata", "transform_divisions"], False
 )
@@ -51,8 +53,7 @@ def partitions(name: str, first: Table, *beside: Table) -> list:
         joined = frames.map_partitions(
             lambda *t: t, first, *beside, meta=meta, **_AS_THEY_ARE
         )
-        # Tuning merges more files into a partition the fewer columns are read.
-        with dask.config.set({"optimization.tune.active": False}):
+        with dask.config.set({_TUNING: False}):
             parts = joined.to_delayed()
         graph = parts[0].__dask_graph__()
     else:
@@ -84,9 +85,10 @@ def pieces(part: Any) -> tuple:
 def read_cheaply(name: str, parts: list, narrow: list[Table], function: Callable) -> tuple:
     """Apply ``function`` to each of ``parts``, reading only ``narrow`` if that will do.
 
-    It will not if Dask divides those few columns in another way, as it does by size.
+    It will not if Dask may divide those few columns in another way: by size, or because
+    it is too old to turn tuning off.
     """
-    if narrow:
+    if narrow and require("dask", "dask").config.get(_TUNING, None) is not None:
         few = partitions(name, *narrow)
         parts = few if len(few) == len(parts) == narrow[0].npartitions else parts
     return compute(*map(delayed(function), parts))
