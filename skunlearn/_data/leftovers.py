@@ -5,9 +5,9 @@ row still has them. Those of deleted rows would live on in the result, and in a 
 """
 
 from collections.abc import Hashable
+from importlib import import_module
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from narwhals import dependencies as known
@@ -34,7 +34,7 @@ def take_kept(table: Table, keep: Mask, *, all_unused: bool = False) -> Table:
     if known.is_polars_series(table):
         return _clean_polars(kept, table)
     if known.is_polars_dataframe(table):
-        polars = nw.get_native_namespace(table)
+        polars = known.get_polars()
         kinds = polars.Enum, polars.Categorical
         names = [name for name, dtype in table.schema.items() if isinstance(dtype, kinds)]
         if names:
@@ -42,17 +42,30 @@ def take_kept(table: Table, keep: Mask, *, all_unused: bool = False) -> Table:
     return kept
 
 
-def categories_of(table: Table) -> dict[Hashable, pd.Index]:
-    """The categories of each categorical column of a pandas frame."""
-    dtypes = table.dtypes.items() if isinstance(table, pd.DataFrame) else ()
-    kind = pd.CategoricalDtype
-    return {name: dtype.categories for name, dtype in dtypes if isinstance(dtype, kind)}
+def categories_of(table: Table) -> dict[Hashable, NDArray]:
+    """The categories of each column of a frame that lists them, in their order."""
+    if isinstance(table, pd.DataFrame):
+        dtypes, kind = table.dtypes.items(), pd.CategoricalDtype
+        return {
+            k: each.categories.to_numpy() for k, each in dtypes if isinstance(each, kind)
+        }
+    if known.is_polars_dataframe(table):
+        dtypes, kind = table.schema.items(), known.get_polars().Enum
+        return {
+            k: each.categories.to_numpy() for k, each in dtypes if isinstance(each, kind)
+        }
+    names = table.column_names if known.is_pyarrow_table(table) else []
+    return {
+        name: table[name].combine_chunks().dictionary.to_numpy(zero_copy_only=False)
+        for name in names
+        if _is_dictionary(table[name].type)
+    }
 
 
 def changed_categories(before: Table, after: Table) -> dict[Hashable, NDArray]:
-    """The categories of each column that has lost some, as arrays that skops can save."""
+    """The categories of each column that has lost some."""
     old, new = categories_of(before), categories_of(after)
-    return {name: own.to_numpy() for name, own in new.items() if len(own) < len(old[name])}
+    return {name: own for name, own in new.items() if len(own) < len(old[name])}
 
 
 def with_categories(table: Table, categories: dict[Hashable, NDArray]) -> Table:
@@ -60,10 +73,16 @@ def with_categories(table: Table, categories: dict[Hashable, NDArray]) -> Table:
 
     A model may go by the categories' numbers, which change when some are dropped.
     """
-    if shared := categories.keys() & categories_of(table).keys() if categories else None:
-        table = table.copy(deep=False)
-        for name in shared:
-            table[name] = table[name].cat.set_categories(categories[name])
+    for name in categories and categories.keys() & categories_of(table).keys():
+        column, own = table[name], categories[name]
+        if is_pandas(table):
+            table = table.copy(deep=False)
+            table[name] = column.cat.set_categories(own)
+        elif known.is_pyarrow_table(table):
+            at = table.column_names.index(name)
+            table = table.set_column(at, name, _encode_arrow(column, own.tolist()))
+        else:
+            table = table.with_columns(_encode_polars(column, own.tolist()))
     return table
 
 
@@ -81,8 +100,12 @@ def _clean_pandas(kept: Table, before: Table) -> Table:
 
 
 def _lists_its_values(dtype: Any) -> bool:
-    is_dictionary = hasattr(getattr(dtype, "pyarrow_dtype", None), "index_type")
-    return is_dictionary or isinstance(dtype, pd.CategoricalDtype)
+    arrow_type = getattr(dtype, "pyarrow_dtype", None)
+    return _is_dictionary(arrow_type) or isinstance(dtype, pd.CategoricalDtype)
+
+
+def _is_dictionary(arrow_type: Any) -> bool:
+    return hasattr(arrow_type, "index_type")
 
 
 def _clean_index(index: pd.Index, before: pd.Index | None) -> pd.Index:
@@ -106,18 +129,34 @@ def _drop_categories(kept: Table, before: Table) -> Table:
 
 
 def _clean_arrow(column: Table) -> Table:
-    if not hasattr(column.type, "index_type"):
+    if not _is_dictionary(column.type):
         return column
-    return column.cast(column.type.value_type).dictionary_encode().cast(column.type)
+    whole = column.combine_chunks()
+    used = whole.indices.drop_null().unique().sort()
+    return _encode_arrow(column, whole.dictionary.take(used).to_pylist())
+
+
+def _encode_arrow(column: Table, values: list) -> Table:
+    pyarrow, kind = known.get_pyarrow(), column.type
+    categories = pyarrow.array(values, kind.value_type)
+    codes = import_module("pyarrow.compute").index_in(
+        column.cast(kind.value_type), categories
+    )
+    codes = codes.combine_chunks().cast(kind.index_type)
+    encoded = pyarrow.DictionaryArray.from_arrays(codes, categories, ordered=kind.ordered)
+    return pyarrow.chunked_array([encoded])
 
 
 def _clean_polars(kept: Table, before: Table) -> Table:
-    polars = nw.get_native_namespace(kept)
+    polars = known.get_polars()
     if kept.dtype == polars.Enum:
         gone = set(before.unique()) - set(kept.unique())
-        kept = kept.cast(polars.String).cast(
-            polars.Enum([each for each in kept.dtype.categories if each not in gone])
-        )
-    elif kept.dtype == polars.Categorical:
-        kept = kept.cast(polars.String).cast(kept.dtype)
+        return _encode_polars(kept, [k for k in kept.dtype.categories if k not in gone])
+    if kept.dtype == polars.Categorical:
+        return kept.cast(polars.String).cast(kept.dtype)
     return kept
+
+
+def _encode_polars(column: Table, categories: list[str]) -> Table:
+    polars = known.get_polars()
+    return column.cast(polars.String).cast(polars.Enum(categories), strict=False)

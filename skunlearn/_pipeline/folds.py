@@ -27,7 +27,9 @@ def split_rows(
 ) -> list[tuple[Positions, Positions]]:
     """Each fold's training and test rows, checked to hold both domains."""
     if cv is None or isinstance(cv, Integral):
-        splits = _default_splits(check_cv(cv).get_n_splits(), table)
+        units = split_params.get("groups")
+        units = table.units if units is None else units
+        splits = _default_splits(check_cv(cv).get_n_splits(), table, units)
     else:
         splitter = check_cv(cv, table.y, classifier=table.task == "classification")
         splits = list(splitter.split(table.X, table.y, **split_params))
@@ -48,18 +50,18 @@ def split_rows(
 
 
 def _default_splits(
-    n_splits: int, table: FlaggedTable
+    n_splits: int, table: FlaggedTable, units: Table
 ) -> list[tuple[Positions, Positions]]:
-    """Spread the flagged rows, and any classes, over the folds. An id stays in one."""
+    """Spread the flagged rows, and any classes, over the folds. A unit stays in one."""
     strata = table.flagged.astype(np.intp)
     if table.task == "classification" and not sparse.issparse(table.y):
         by_class = 2 * pd.factorize(row_keys(table.y))[0] + strata
         # A stratum with fewer rows than folds cannot be spread, so those are pooled.
         strata = np.where(np.bincount(by_class)[by_class] >= n_splits, by_class + 2, strata)
-    splitter = StratifiedKFold if table.units is None else StratifiedGroupKFold
+    splitter = StratifiedKFold if units is None else StratifiedGroupKFold
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")
-        return list(splitter(n_splits).split(strata, strata, table.units))
+        return list(splitter(n_splits).split(strata, strata, units))
 
 
 @dataclass(frozen=True)

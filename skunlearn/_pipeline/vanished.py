@@ -118,6 +118,14 @@ class VanishedClasses:
             labels = [label for label in value if label not in gone]
             weights = zip(self.encode(labels), map(value.get, labels), strict=True)
             return dict(weights) or None
+        if name == "param_grid":
+            return [
+                {
+                    key: [self._adapt(key.split("__")[-1], v) for v in each]
+                    for key, each in grid.items()
+                }
+                for grid in ([value] if isinstance(value, Mapping) else value)
+            ]
         if name in ("priors", "class_prior") and np.shape(value) == left.shape:
             return np.compress(left, value) / np.compress(left, value).sum()
         if name == "num_class" and value is not None:

@@ -49,13 +49,18 @@ def refuse_learning_wrappers(kind: type) -> None:
         if isinstance(wrapper, TransformedTargetRegressor):
             learns = not is_stateless(wrapper.transformer)
         elif isinstance(wrapper, Pipeline):
-            steps = [step for _, step in walk(wrapper) if not holds_one(step)]
+            steps = [step for _, step in walk(wrapper)]
             # A cache keeps the output of even a stateless step for all the rows.
-            if wrapper.memory is None:
-                steps = [step for step in steps if not is_stateless(step)]
-            if learns := bool(steps):
-                learner = type(steps[0]).__name__
+            outer = [
+                step
+                for step in steps
+                if not (holds_one(step) or (is_stateless(step) and wrapper.memory is None))
+            ]
+            if learns := bool(outer):
+                learner = type(outer[0]).__name__
                 inside = f"{learner}(), DistributionalUnlearner(), model"
+                if outer[0] is steps[-1]:
+                    inside = f"..., DistributionalUnlearner(), {learner}()"
         if learns and holds_one(wrapper):
             raise ValueError(
                 f"{learner} is fitted around an UnlearningPipeline, so it would learn from "

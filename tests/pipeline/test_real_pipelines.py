@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import sklearn
 import skops.io
@@ -63,6 +64,9 @@ WRAPPERS = {
     "scaler": lambda model, n_jobs: make_pipeline(StandardScaler(), model),
     "nested": lambda model, n_jobs: make_pipeline(
         StandardScaler(), GridSearchCV(model, {"forget": [far_out]}, n_jobs=n_jobs)
+    ),
+    "model after": lambda model, n_jobs: make_pipeline(
+        model.set_params(gaussiannb=StandardScaler()), GaussianNB()
     ),
     "calibrator": lambda model, n_jobs: CalibratedClassifierCV(model, n_jobs=n_jobs),
     "tuner": lambda model, n_jobs: TunedThresholdClassifierCV(model, n_jobs=n_jobs),
@@ -127,6 +131,7 @@ def test_a_sampler_is_shown_where_it_can_go(classes):
         LGBMClassifier(n_estimators=8, verbose=-1, objective="multiclass", num_class=4),
         LGBMClassifier(n_estimators=8, verbose=-1, class_weight={0: 2, 1: 5, 2: 1, 3: 1}),
         LogisticRegression(class_weight={0: 2, 1: 5}),
+        GridSearchCV(LogisticRegression(), {"class_weight": [{0: 2, 1: 5}]}, cv=2),
         GaussianNB(priors=[0.25] * 4),
         GridSearchCV(XGBClassifier(n_estimators=4), {"max_depth": [2]}, cv=2),
     ],
@@ -215,14 +220,12 @@ def test_the_pipeline_takes_what_its_model_takes(rng, container):
     model = deleting_all(DummyClassifier()).set_params(distributionalunlearner__n_r=0.5)
     model.fit(X, flag, forget_mask=flag)
     assert model.certify_.everything_deleted.removal_tv > 0.5
-    alone = DistributionalUnlearner(embedder="auto").select(
-        mixed_table_of(X), forget_mask=flag
-    )
+    alone = DistributionalUnlearner(embedder="auto").select(as_pandas(X), forget_mask=flag)
     assert (alone.keep_mask == model.selection_.keep_mask).all()
     assert alone.certificate.removal_tv == pytest.approx(model.certify_.removal_tv)
 
 
-def mixed_table_of(X):
+def as_pandas(X):
     return X if isinstance(X, pd.DataFrame) else X.to_pandas()
 
 
@@ -242,6 +245,23 @@ def test_a_model_reads_the_categories_rightly_after_one_has_gone(rng, last):
     model = pickle.loads(pickle.dumps(deleting_all(last).fit(X, y, forget_mask=flag)))
     assert model.score(X[~flag], y[~flag]) == 1
     assert model.predict_proba(X).shape == (900, 2)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow"])
+def test_the_remaining_categories_keep_their_order_and_their_numbers(library):
+    X = pd.DataFrame(
+        {"size": pd.Categorical(list("lmsx") * 50, list("smlx"), ordered=True)}
+    )
+    flag, seen = (X["size"] == "m").to_numpy(), []
+    if library == "polars":
+        X = pl.from_pandas(X).cast(pl.String).cast(pl.Enum(list("smlx")))
+    elif library == "pyarrow":
+        X = pa.table(X)
+    spy = FunctionTransformer(lambda rows: seen.append(as_pandas(rows)["size"]) or rows)
+    model = make_unlearning_pipeline(DistributionalUnlearner(1.0), spy, DummyClassifier())
+    model.fit(X, np.arange(200) % 3, forget_mask=flag).predict(X)
+    assert [each.cat.categories.tolist() for each in seen] == [list("slx")] * 2
+    assert [each.cat.codes[:4].tolist() for each in seen] == [[1, 0, 2, 1], [1, -1, 0, 2]]
 
 
 def test_images_and_raw_texts_need_no_embedder(rng, messages):

@@ -177,6 +177,8 @@ def test_default_folds_and_budgets_keep_a_person_whole(rng):
     assert results["mean_test_n_removed"].tolist() == [0, 6, 18]
     # The labels are noise, so only a person on both sides of a split can score well.
     assert results["mean_test_retain"].max() < 0.7
+    search.fit(x, y, forget_mask=person < 40, groups=person)
+    assert search.cv_results_["mean_test_retain"].max() < 0.7
     assert (
         search.fit(x, y, forget_mask=person < 40).cv_results_["mean_test_retain"][0] > 0.95
     )
