@@ -64,7 +64,7 @@ class Embedding:
             return copy.fit_transform(table, y, **self.params)
         if seen is None:
             return copy.fit(table, y, **self.params).transform(table)
-        _allow_unknown_categories(copy)
+        allow_unknown_categories(copy)
         params = take_per_row(self.params, count_rows(table), seen)
         try:
             copy.fit(take_rows(table, seen), take_rows(y, seen), **params)
@@ -79,7 +79,7 @@ class Embedding:
             raise
 
 
-def _allow_unknown_categories(embedder: Estimator) -> None:
+def allow_unknown_categories(embedder: Estimator) -> None:
     """A rare category may miss the training part, through no fault of the user."""
     for part in nested_estimators(embedder):
         if getattr(part, "handle_unknown", None) != "error":

@@ -17,7 +17,6 @@ from .._data.dask.rows import gather
 from .._data.hashing import Keys, block_keys, join_keys, row_keys
 from .._data.matrices import as_array, as_grid, column_at
 from .._data.rows import Rows
-from .._data.samples import Samples
 from .._data.tables import count_rows, take_rows
 from .._typing import Positions, Table
 from ._holdout import Draw, Limits, draw_by_unit
@@ -33,10 +32,16 @@ _MAX_DENSE_WIDTH = 64
 
 
 def draw_without_copies(
-    samples: Samples, draw: Draw, limits: Limits, rng: np.random.Generator, *, quick: bool
+    views: list[tuple[Table, Table]],
+    draw: Draw,
+    limits: Limits,
+    rng: np.random.Generator,
+    *,
+    quick: bool,
 ) -> Draw | None:
     """Another draw, in which equal rows are one unit, or None if chance explains them.
 
+    Each of the ``views`` has the forget and the retain rows in some features.
     If ``quick``, that is judged from a sample in which a doubled table has 200 repeats.
     """
     rows = draw.joined(draw.independent)
@@ -44,7 +49,7 @@ def draw_without_copies(
     units: list[Keys | None] = [None, None]
     seen = [0, 0]
     # An embedder may drop the columns in which copies differ, such as their times.
-    for view in samples.views():
+    for view in views:
         parts = _parts(view, examined)
         for side in (0, 1):
             n_repeats = _count_equal_rows(parts[side])
@@ -127,7 +132,7 @@ def _chance_gives(
     for at in range(own.shape[1]):
         values = as_array(column_at(own, at))
         keys = row_keys(values)
-        if not _is_on_a_grid(values):
+        if not is_on_a_grid(values):
             keys = _without_copied_values(keys, row_keys(column_at(other, at)), n_rows, rng)
         shuffled = join_keys([shuffled, rng.permutation(keys)])
         if _count_repeats(shuffled) < n_repeats:  # More columns can only part more rows.
@@ -147,7 +152,7 @@ def _without_copied_values(
     return np.where(can_recur, keys, _unique_keys(len(keys), rng))
 
 
-def _is_on_a_grid(values: NDArray) -> bool:
+def is_on_a_grid(values: NDArray) -> bool:
     """Whether these are counts or rounded measurements, in any units, which do recur."""
     if values.dtype.kind not in "biuf" or values.ndim > 1:
         return False

@@ -62,7 +62,7 @@ def gather_evidence(
     draw = draw_rows(samples, limits, rng)
     # A family measures every row, and hashing them all would double its cost.
     quick = family is not None
-    second = draw_without_copies(samples, draw, limits, copies_rng, quick=quick)
+    second = draw_without_copies(samples.views(), draw, limits, copies_rng, quick=quick)
     evidence = read(draw)
     if second is None:
         return evidence

@@ -4,9 +4,16 @@ Each ``from_*`` constructor draws, and returns a display whose ``ax_`` and ``fig
 can be styled further and whose ``plot`` draws it again.
 """
 
+from ._audit import AuditDisplay
 from ._budget import BudgetDisplay
 from ._frontier import FrontierDisplay
 from ._region import RegionDisplay
 from ._tradeoff import TradeOffDisplay
 
-__all__ = ["BudgetDisplay", "FrontierDisplay", "RegionDisplay", "TradeOffDisplay"]
+__all__ = [
+    "AuditDisplay",
+    "BudgetDisplay",
+    "FrontierDisplay",
+    "RegionDisplay",
+    "TradeOffDisplay",
+]
