@@ -52,6 +52,11 @@ def _domain(folder, name):
             data = read(folder, name)
             y = data.pop("spam")
             return np.log1p(data), y, y == 1, StandardScaler()
+        case ["mnist_5k", "odd" | "low" as task, digit]:
+            data = read(folder, "mnist_5k")
+            label = data.pop("label")
+            y = label % 2 == 1 if task == "odd" else label < 5
+            return data / 255, y, label == int(digit), PCA(50, random_state=0)
         case ["mnist_5k", digit]:
             data = read(folder, "mnist_5k")
             y = data.pop("label")
@@ -59,17 +64,20 @@ def _domain(folder, name):
         case ["adult", domain]:
             data = read(folder, "adult").drop(columns="split")
             y = data.pop("income") == ">50K"
-            return (
-                data,
-                y,
-                y if domain == "rich" else data["sex"] == "Female",
-                census_features(),
-            )
+            groups = {
+                "rich": y,
+                "women": data["sex"] == "Female",
+                "young": data["age"] < 30,
+                "black": data["race"] == "Black",
+            }
+            return data, y, groups[domain], census_features()
         case ["wine_quality", domain]:
             data = read(folder, "wine_quality")
             data["color"], y = data["color"] == "red", data.pop("quality")
             if domain == "red":
                 return data, y.astype(float), data["color"], StandardScaler()
+            if domain == "strong":
+                return data, y.astype(float), data["alcohol"] > 12, StandardScaler()
             return data, y >= 6, y >= 6, StandardScaler()
         case ["gaussians"]:
             y = np.arange(6000) < 3000

@@ -1,4 +1,4 @@
-"""How many forget rows each strategy must delete, averaged over five splits.
+"""How many rows of a class each strategy must delete, averaged over five splits.
 
 python benchmarks/budgets.py DATA_FOLDER
 
@@ -15,10 +15,10 @@ import pandas as pd
 from _datasets import logistic, split
 from _measure import print_header, print_row
 from joblib import Parallel, delayed
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
 from skunlearn import DistributionalUnlearner, make_unlearning_pipeline
@@ -45,13 +45,10 @@ UNTUNED = [
     "wine_quality good",
     "adult rich",
 ]
-CROSS_CUTTING = ["adult women", "wine_quality red"]
 N_SPLITS = 5
 
 
 def models(name):
-    if name == "wine_quality red":
-        return {"linear": Ridge()}
     linear = {"linear": logistic(10 if name == "sms_spam" else 1, max_iter=1000)}
     if name not in [*MAIN, "mnist_5k 9", "wine_quality good"]:
         return linear
@@ -78,7 +75,7 @@ def measure(train, test, model, order):
     def fitted(share):
         keep = np.ones(len(train.y), dtype=bool)
         keep[np.flatnonzero(train.flagged)[order[: int(share * len(order))]]] = False
-        sole = is_classifier(model) and len(np.unique(train.y[keep])) == 1
+        sole = len(np.unique(train.y[keep])) == 1
         return None if sole else clone(model).fit(train.X[keep], train.y[keep])
 
     def score(share, rows=test.flagged):
@@ -87,10 +84,8 @@ def measure(train, test, model, order):
         return fitted(share).score(test.X[rows], test.y[rows])
 
     def response(share):
-        """For a classifier, the probability of each class."""
+        """The probability of each class."""
         X = test.X[test.flagged]
-        if not is_classifier(model):
-            return fitted(share).predict(X)[:, None]
         if fitted(share) is None:
             return (
                 pd.DataFrame({train.y[~train.flagged][0]: np.ones(X.shape[0])}).reindex(
@@ -107,16 +102,11 @@ def measure(train, test, model, order):
     found = {"half": half}
     if not np.isnan(half):
         found["retain change"] = score(half, ~test.flagged) - score(0, ~test.flagged)
-    if isinstance(model, LogisticRegression | Ridge):
+    if isinstance(model, LogisticRegression):
         found |= {f"share to {r}": least_share(score, r * score(0)) for r in (0.75, 0.25)}
         found["distance"] = (
             np.abs(np.asarray(response(0.7) - response(1.0))).sum(axis=1).mean()
         )
-        for share in (0, 0.5, 0.9, 1.0):
-            found |= {
-                f"forget {share}": score(share),
-                f"retain {share}": score(share, ~test.flagged),
-            }
     return found
 
 
@@ -189,7 +179,7 @@ def gaussian_halving():
 
 def main(folder):
     gaussian_halving()
-    names = MAIN + UNTUNED + CROSS_CUTTING
+    names = MAIN + UNTUNED
     jobs = (
         delayed(run_split)(folder, name, seed) for name in names for seed in range(N_SPLITS)
     )
@@ -203,11 +193,6 @@ def main(folder):
         show_shares(linear, f"share to {ratio}", MAIN)
     print("\nChange in the retain score where the forget score is halved")
     show_means(linear, {"": ["retain change"]}, names)
-    print("\nForget score / retain score")
-    columns = {
-        f", {s:.0%} deleted": [f"forget {s}", f"retain {s}"] for s in (0, 0.5, 0.9, 1.0)
-    }
-    show_means(linear, columns, CROSS_CUTTING)
     print("\nDistance to the retain-only model on forget rows, with 70% deleted")
     show_means(linear, {"": ["distance"]}, names)
 

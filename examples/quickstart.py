@@ -2,8 +2,8 @@
 A first example: forget a digit
 ===============================
 
-Delete most of the threes from scikit-learn's bundled digits, refit, and read what the
-deletion guarantees.
+Delete most of the threes from scikit-learn's bundled digits, refit, read what the
+deletion guarantees, and audit the model.
 """
 
 from sklearn.datasets import load_digits
@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import MinMaxScaler
 
-from skunlearn import DistributionalUnlearner, make_unlearning_pipeline
+from skunlearn import Auditor, DistributionalUnlearner, make_unlearning_pipeline
 from skunlearn.metrics import unlearning_scorer
 
 X, y = load_digits(return_X_y=True)
@@ -39,3 +39,9 @@ for moment, found in scores.items():
         f"{moment:>6}: recall of digit 3 is {found['forget']:.2f}, "
         f"accuracy on the other digits {found['retain']:.2f}"
     )
+
+# %%
+# Has it forgotten? An audit compares it with a model that never saw a three.
+auditor = Auditor(model, random_state=0).fit(X_train, y_train, forget_mask=y_train == 3)
+print()
+print(auditor.audit(model, X_test, y_test, forget_mask=y_test == 3))

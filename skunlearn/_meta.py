@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn import get_config
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
@@ -159,6 +160,17 @@ def classifier_scores(classifier: Estimator, values: Matrix) -> Floats:
     if np.isnan(scores).any():
         raise ValueError(f"{classifier!r} scored a row as NaN.")
     return np.clip(scores, -1e300, 1e300)
+
+
+def residuals_of(model: Estimator, X: Table, y: NDArray, classes: NDArray | None) -> Floats:
+    """Targets less predictions, with a column for each of the sorted ``classes`` if any."""
+    y = y.reshape(-1, 1)
+    if classes is not None and hasattr(model, "predict_proba"):
+        residuals = 1.0 * (y == classes)
+        residuals[:, np.searchsorted(classes, model.classes_)] -= model.predict_proba(X)
+        return residuals
+    said = np.reshape(model.predict(X), (-1, 1))
+    return y - said if classes is None else 1.0 * (y == classes) - (said == classes)
 
 
 def routing_enabled() -> bool:

@@ -65,3 +65,4 @@ def test_quickstart_forgets_a_digit(capsys):
     before, after = map(float, re.findall(r"recall of digit 3 is ([\d.]+),", output))
     assert after < before / 2
     assert "Unlearning certificate" in output
+    assert "Model audit: suppressed, not forgotten" in output

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .._typing import Positions, Table
+from .._typing import Mask, Positions, Table
 from .aligned import check_ids, check_mask, check_per_row, check_weights, index_labels
 from .dask.collection import is_dask
 from .dask.partitions import Partitioned
@@ -32,6 +32,10 @@ class FlaggedTable:
     units : the number of each row's id, or None if no id repeats.
     weights : the rows' weights, or None if they are all equal.
     """
+
+    #: A pipeline sets these, as ``Samples`` describes. ``residuals`` takes the table too.
+    penalty: float | None = None
+    residuals: Any = None
 
     def __init__(
         self,
@@ -145,3 +149,8 @@ def flag_rows(X: Table, forget_mask: Table, rule: ForgetRule) -> Table:
             "scikit-learn's tools renumber labels, so the pipeline never reads them."
         )
     return check_mask(X[rule], f"The forget column {rule!r}", X)
+
+
+def is_whole_classes(labels: NDArray, flagged: Mask) -> bool:
+    """Whether the flagged rows share no label with the others."""
+    return set(labels[flagged].tolist()).isdisjoint(labels[~flagged].tolist())

@@ -1,14 +1,15 @@
 """The forget and retain samples, as features for ranking and for certifying."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
-from typing import Any, Self
+from functools import partial
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from pandas.api.types import is_numeric_dtype
 from scipy import sparse
 
-from .._typing import Floats, Positions, Table
+from .._typing import Floats, Mask, Positions, Table
 from . import tables
 from .aligned import check_per_row
 from .dask.collection import is_dask
@@ -20,6 +21,10 @@ from .flagged import FlaggedTable
 from .groups import Grouping
 from .matrices import as_array
 from .rows import Rows
+
+#: Refits a model on the retain rows and on the forget rows of a mask. It gives each forget
+#: row's target less its prediction, with a column for each output or sorted class.
+Residuals: TypeAlias = Callable[[Mask], Floats]
 
 
 class Samples:
@@ -35,6 +40,10 @@ class Samples:
     learns_features = False
     #: "classification" or "regression", if a pipeline knows what the labels are for.
     task: str | None = None
+    #: The L2 penalty of a pipeline's model, if that is linear in these very features.
+    penalty: float | None = None
+    #: The way to ask a pipeline's own model.
+    residuals: Residuals | None = None
     #: For the forget rows and then the retain rows, the number of each one's unit and its
     #: weight. They are None if every row is a unit, and if the weights are all equal.
     units: Positions | None = None
@@ -209,7 +218,9 @@ def samples_from_table(table: FlaggedTable, embedding: Embedding) -> Samples:
     else:
         rows = as_rows(table.matrix, "X")
         samples = Samples(rows.subset(forget), rows.subset(retain), y, table.columns)
-    samples.task, samples.units, samples.weights = table.task, units, weights
+    samples.task, samples.penalty = table.task, table.penalty
+    samples.units, samples.weights = units, weights
+    samples.residuals = table.residuals and partial(table.residuals, table)
     groups = tables.take_rows(table.groups, forget), tables.take_rows(table.groups, retain)
     samples.grouped(*groups, (table.groups_name,) * 2)
     names = samples.forget_groups.names("forget") + samples.retain_groups.names("retain")

@@ -39,7 +39,7 @@ class InverseHessian:
         lesser = np.where(chances > 0.5, 0, chances).sum(axis=1, keepdims=True)
         own = curvatures * np.where(chances > 0.5, lesser, 1 - chances)
         self._whole = self._diagonal = None
-        self._blocks: list[Floats] = []
+        self.blocks: list[Floats] = []
 
         def gram(weights: Floats) -> Floats:
             return design.sum(lambda block: block.gram(weights[block.rows]))
@@ -61,19 +61,19 @@ class InverseHessian:
             whole[:, rows, :, rows] += typical[:, np.newaxis, np.newaxis]
             self._whole = _invert(whole.reshape(size * n_outputs, -1), margin)
             inverse = self._whole.reshape(whole.shape)
-            self._blocks = [inverse[k, :, k] for k in range(n_outputs)]
+            self.blocks = [inverse[k, :, k] for k in range(n_outputs)]
         elif size <= max_size:
             for k in range(n_outputs):
                 alike = k and np.array_equal(own[:, k], own[:, 0])
                 alike = alike and objective.penalties[0, k] == objective.penalties[0, 0]
-                self._blocks.append(
-                    self._blocks[0] if alike else _invert(own_block(k), margin)
+                self.blocks.append(
+                    self.blocks[0] if alike else _invert(own_block(k), margin)
                 )
         else:
             squares = design.transposed_times(own, np.square)
             self._diagonal = 1 / np.maximum(squares + objective.penalties, 1e-300)
         #: Whether it is the inverse, and not an approximation to it.
-        self.is_exact = self._whole is not None or bool(self._blocks and not coupled)
+        self.is_exact = self._whole is not None or bool(self.blocks and not coupled)
 
     def __call__(self, gradient: Floats) -> Floats:
         if self._diagonal is not None:
@@ -81,24 +81,24 @@ class InverseHessian:
         if self._whole is not None:
             flat = _symmetric_times(self._whole, gradient.T.ravel())
             return flat.reshape(self.shape[::-1]).T
-        if len(self._blocks) == 1 < gradient.shape[1]:  # Several right-hand sides.
-            return _wide_times(self._blocks[0], gradient)
-        return np.column_stack(list(map(_symmetric_times, self._blocks, gradient.T)))
+        if len(self.blocks) == 1 < gradient.shape[1]:  # Several right-hand sides.
+            return _wide_times(self.blocks[0], gradient)
+        return np.column_stack(list(map(_symmetric_times, self.blocks, gradient.T)))
 
     def minus(self, matrix: Floats) -> "InverseHessian":
         """A copy with ``matrix`` taken off each output's block."""
         other = copy.copy(self)
-        other._blocks = [block - matrix for block in self._blocks]
+        other.blocks = [block - matrix for block in self.blocks]
         return other
 
     def diagonal(self) -> Floats:
         if self._diagonal is not None:
             return self._diagonal
-        return np.column_stack([block.diagonal() for block in self._blocks])
+        return np.column_stack([block.diagonal() for block in self.blocks])
 
     def norm(self) -> float:
         """An upper bound on the largest eigenvalue, if ``is_exact``."""
-        matrices = self._blocks if self._whole is None else [self._whole]
+        matrices = self.blocks if self._whole is None else [self._whole]
         return max(map(_largest_eigenvalue_bound, matrices))
 
     def leverages(self, design: Design) -> Floats:
@@ -106,7 +106,7 @@ class InverseHessian:
         if (diagonal := self._diagonal) is not None:
             return design.times(diagonal, np.square)
         return design.map(
-            lambda block: np.column_stack(list(map(block.quadratic, self._blocks)))
+            lambda block: np.column_stack(list(map(block.quadratic, self.blocks)))
         )
 
 

@@ -20,6 +20,7 @@ from .._data.tables import take_per_row, take_rows
 from .._typing import Estimator, Positions, Table
 from ..metrics._scorer import UnlearningScorer
 from .pipeline import UnlearningPipeline
+from .yardstick import Yardstick
 
 
 def split_rows(
@@ -89,8 +90,17 @@ class Fold:
         order = table.forget_positions[ranking.order]
         return [order[: ranking.whole_units(self.count(budget))] for budget in budgets]
 
+    def yardstick(self, names: tuple[str, ...]) -> Yardstick:
+        if not names:
+            return Yardstick([], names, regression=False)
+        return Yardstick.fit(self.model, *self._training()[1:], names)
+
     def score(
-        self, removed: Positions, scorer: UnlearningScorer, error_score: Any
+        self,
+        removed: Positions,
+        scorer: UnlearningScorer,
+        yardstick: Yardstick,
+        error_score: Any,
     ) -> tuple[dict[str, float], str | None]:
         """The times and the scores, and the error if the fit or the scoring failed."""
         start = fitted = time.perf_counter()
@@ -100,11 +110,14 @@ class Fold:
         try:
             model = clone(self.model)._fit_kept(table, keep_mask, params, unlearner)
             fitted, weights = time.perf_counter(), take_rows(self.weights, self.test)
-            scores = scorer._by_domain(model, *self._rows(self.test), weights)
+            test = self._rows(self.test)
+            scores = scorer._by_domain(model, *test, weights) | yardstick.measure(
+                model, *test
+            )
         except Exception as error:
             if error_score == "raise":
                 raise
-            scores = dict.fromkeys(["retain", "forget"], error_score)
+            scores = dict.fromkeys(["retain", "forget", *yardstick.names], error_score)
             failure = "".join(traceback.format_exception_only(error)).strip()
         times = {"fit_time": fitted - start, "score_time": time.perf_counter() - fitted}
         return times | scores | {"n_removed": len(removed)}, failure

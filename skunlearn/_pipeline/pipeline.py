@@ -1,7 +1,9 @@
 """A pipeline that deletes rows before it fits."""
 
 import copy
+import warnings
 from collections.abc import Callable
+from functools import partial
 from types import SimpleNamespace
 from typing import Any, Self
 
@@ -14,19 +16,28 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.embedding import Embedding
+from .._data.embedding import Embedding, allow_unknown_categories
 from .._data.flagged import FlaggedTable, ForgetRule, flag_rows
 from .._data.leftovers import changed_categories, take_kept, with_categories
-from .._data.tables import as_filled_table, take_per_row
-from .._meta import forward, is_active, private_copy, without_learning
+from .._data.matrices import as_array
+from .._data.tables import as_filled_table, take_per_row, take_rows
+from .._meta import (
+    forward,
+    is_active,
+    private_copy,
+    residuals_of,
+    seeded_copy,
+    without_learning,
+)
 from .._selection.unlearner import DistributionalUnlearner
-from .._typing import Estimator, Mask, Table
+from .._typing import Estimator, Floats, Mask, Table
 from .steps import (
     Steps,
     address_weights,
     embedding_for,
     find_unlearner,
     is_unlearner,
+    penalty_after_unlearner,
     stock_pipeline,
     weights_for_model,
 )
@@ -221,7 +232,24 @@ class UnlearningPipeline(BaseEstimator):
         params = address_weights(pipeline, params)
         per_row = populations, ids, weights_for_model(pipeline, params)
         table = FlaggedTable(X, y, mask, *per_row, task=task, in_pipeline=True)
+        if task is not None:
+            table.penalty = penalty_after_unlearner(self.steps)
+            table.residuals = partial(self._forget_residuals, params)
         return unlearner, table, params
+
+    def _forget_residuals(
+        self, params: dict[str, Any], table: FlaggedTable, kept: Mask
+    ) -> Floats:
+        """The forget rows' residuals, under a copy that is fitted on those ``kept``."""
+        model, keep, forget = seeded_copy(self, 0), ~table.flagged, table.forget_positions
+        keep[forget[kept]] = True
+        allow_unknown_categories(model)
+        model._fit_kept(table, keep, params, DistributionalUnlearner())
+        X, y = take_rows(table.X, forget), as_array(take_rows(table.y, forget))
+        classes = model.classes_ if table.task == "classification" else None
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Found unknown categories")
+            return residuals_of(model, X, y, classes)
 
     def _embedding(self, params: dict[str, Any]) -> Embedding:
         return embedding_for(self.steps, self.transform_input, params)

@@ -15,11 +15,13 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from .._checks import check_count, count_budget, is_number
 from .._data.aligned import check_weights
+from .._data.flagged import FlaggedTable, is_whole_classes
 from .._extras import progress
 from .._meta import delegate, forward, routing_enabled, without_learning
 from .._typing import Table
-from ..metrics import smallest_budget, unlearning_scorer
-from ..metrics._budget import UnreachedError
+from ..audit._answers import as_labels
+from ..metrics import unlearning_scorer
+from ..metrics._budget import SmallestBudget, UnreachedError
 from ..metrics._cv_results import tabulate
 from ..metrics._scorer import UnlearningScorer
 from .folds import Fold, split_rows
@@ -41,8 +43,14 @@ class BudgetSearchCV(MetaEstimatorMixin, BaseEstimator):
     budgets : int or sequence, default=20
         The number of evenly spaced shares from 0 to 1, or the values of ``n_r``: all
         floats (shares) or all ints (counts). Zero is added if it is missing.
-    max_forget_ratio : float, default=0.5
+    max_forget_ratio : float or None, default=None
         The forget score may be at most this share of what it is with nothing deleted.
+    max_imprint : float or None, default=None
+        The highest imprint, as :class:`Auditor` defines it. It costs seven fits a fold.
+    max_recovered_ratio : float or None, default=None
+        For a class, the highest share of its recall that a moved threshold may get back.
+        All the goals that are given must hold. With none, the goal is a forget ratio of
+        0.5 for whole classes or with ``scoring``, and otherwise an imprint of 0.5.
     max_retain_drop : float or None, default=None
         How far the retain score may fall, in its own units.
     scoring : str, callable or None, default=None
@@ -63,8 +71,8 @@ class BudgetSearchCV(MetaEstimatorMixin, BaseEstimator):
     Attributes
     ----------
     cv_results_ : dict
-        As in GridSearchCV, with the scores "forget", "retain" and "n_removed". Fit
-        times leave out the shared ranking.
+        As in GridSearchCV, with the scores "forget", "retain" and "n_removed", and
+        "imprint" or "recovered_ratio" if it is a goal. Fit times leave out the ranking.
     best_index_ : int
     best_params_ : dict
     best_estimator_ : UnlearningPipeline
@@ -91,7 +99,9 @@ class BudgetSearchCV(MetaEstimatorMixin, BaseEstimator):
         estimator: UnlearningPipeline,
         budgets: int | Sequence[float] = 20,
         *,
-        max_forget_ratio: float = 0.5,
+        max_forget_ratio: float | None = None,
+        max_imprint: float | None = None,
+        max_recovered_ratio: float | None = None,
         max_retain_drop: float | None = None,
         scoring: str | Callable | None = None,
         cv: Any = None,
@@ -103,6 +113,8 @@ class BudgetSearchCV(MetaEstimatorMixin, BaseEstimator):
         self.estimator = estimator
         self.budgets = budgets
         self.max_forget_ratio = max_forget_ratio
+        self.max_imprint = max_imprint
+        self.max_recovered_ratio = max_recovered_ratio
         self.max_retain_drop = max_retain_drop
         self.scoring = scoring
         self.cv = cv
@@ -140,13 +152,10 @@ class BudgetSearchCV(MetaEstimatorMixin, BaseEstimator):
                 "estimator must be an UnlearningPipeline, as make_unlearning_pipeline "
                 f"gives; got {self.estimator!r}."
             )
-        choose = smallest_budget(
-            self.max_forget_ratio, max_retain_drop=self.max_retain_drop
-        )
         budgets, model = _check_budgets(self.budgets), clone(self.estimator)
         fit_params, split_params, weights = self._route(params)
         table = model._prepare(X, y, forget_mask, populations, ids, fit_params)[1]
-        weights = check_weights(weights, table.X)
+        weights, choose = check_weights(weights, table.X), self._goal(table)
         splits = split_rows(self.cv, table, split_params)
         folds = [Fold(model, table, fit_params, weights, *split) for split in splits]
         for fold in folds:
@@ -156,16 +165,18 @@ class BudgetSearchCV(MetaEstimatorMixin, BaseEstimator):
         with Parallel(self.n_jobs, return_as="generator") as parallel:
             ranked = parallel(delayed(fold.rank)(budgets) for fold in folds)
             removed = list(progress(ranked, "Ranking", self.verbose, len(folds)))
+            names = tuple(choose.limits)
+            yardsticks = list(parallel(delayed(fold.yardstick)(names) for fold in folds))
             scored = parallel(
-                delayed(fold.score)(own[at], scorer, self.error_score)
+                delayed(fold.score)(own[at], scorer, yardstick, self.error_score)
                 for at in range(len(budgets))
-                for fold, own in zip(folds, removed, strict=True)
+                for fold, own, yardstick in zip(folds, removed, yardsticks, strict=True)
             )
             outcomes = list(progress(scored, "Fitting", self.verbose, n_fits))
         rows, failures = [row for row, _ in outcomes], [error for _, error in outcomes]
         if all(failures[budgets.index(0) * len(folds) :][: len(folds)]):
             # The fault is not the deletion's, so the model's own error says it best.
-            folds[0].score(removed[0][budgets.index(0)], scorer, "raise")
+            folds[0].score(removed[0][budgets.index(0)], scorer, yardsticks[0], "raise")
         _warn_of(failures)
         name = f"{model.steps[find_unlearner(model.steps)][0]}__n_r"
         fitted: dict[str, Any] = {"cv_results_": tabulate(name, budgets, rows)}
@@ -220,6 +231,23 @@ class BudgetSearchCV(MetaEstimatorMixin, BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         return without_learning(super().__getstate__(), "cv_results_", ["estimator"])
+
+    def _goal(self, table: FlaggedTable) -> SmallestBudget:
+        goals = {"imprint": self.max_imprint, "recovered_ratio": self.max_recovered_ratio}
+        limits = {name: limit for name, limit in goals.items() if limit is not None}
+        ratio, is_classifier = self.max_forget_ratio, table.task == "classification"
+        is_class = is_classifier and is_whole_classes(as_labels(table.y), table.flagged)
+        if ratio is None and not limits:
+            by_score = is_class or self.scoring is not None or table.task is None
+            ratio, limits = (0.5, {}) if by_score else (None, {"imprint": 0.5})
+        if "recovered_ratio" in limits and not is_class:
+            raise ValueError(
+                "max_recovered_ratio needs a domain that is one or more whole classes. For "
+                "any other, use max_imprint."
+            )
+        if limits and table.task is None:
+            raise ValueError("max_imprint needs a classifier or a regressor.")
+        return SmallestBudget(ratio, self.max_retain_drop, limits)
 
     def _scorer(self) -> UnlearningScorer:
         given = isinstance(self.scoring, UnlearningScorer)

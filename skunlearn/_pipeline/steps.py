@@ -2,10 +2,12 @@
 
 from typing import Any, TypeAlias
 
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
 
 from .._data.embedding import Embedding
+from .._glm._penalty import penalty_strength
 from .._meta import is_active, routing_enabled, walk
 from .._selection.unlearner import DistributionalUnlearner
 from .._typing import Estimator, Table
@@ -62,6 +64,16 @@ def embedding_for(steps: Steps, transform_input: Any, params: dict[str, Any]) ->
     active = [(name, step) for name, step in chain if is_active(step)]
     embedder = Pipeline(active, transform_input=transform_input) if active else None
     return Embedding(embedder, automatic=True, params=params_for(embedder, params))
+
+
+def penalty_after_unlearner(steps: Steps) -> float | None:
+    """The L2 penalty of a linear model that gets just the features that are ranked."""
+    at = find_unlearner(steps)
+    after = [each for _, step in steps[at + 1 :] for _, each in walk(step)]
+    is_linear = len(after) == 1 and type(after[0]) in (LogisticRegression, Ridge)
+    if not is_linear or steps[at][1].embedder not in (None, "auto"):
+        return None
+    return float(penalty_strength(after[0]).mean())
 
 
 def address_weights(pipeline: Pipeline, params: dict[str, Any]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from .._data.flagged import FlaggedTable, flag_rows
 from .._data.tables import as_filled_table, take_rows
 from .._meta import is_frozen, routing_enabled, walk
 from .._pipeline.pipeline import UnlearningPipeline
-from .._pipeline.search import BudgetSearchCV
+from .._pipeline.wrappers import is_search
 from .._selection.unlearner import DistributionalUnlearner
 from .._typing import Estimator, Table
 from .._version import __version__
@@ -36,8 +36,8 @@ class Auditor(MetaEstimatorMixin, BaseEstimator):
     Parameters
     ----------
     estimator : classifier or regressor
-        Of an UnlearningPipeline, the steps without the unlearner are taken. Of a
-        BudgetSearchCV or a CertifiedUnlearner, its own ``estimator`` is.
+        Of an UnlearningPipeline, the steps without the unlearner are taken. Of a search
+        over one, or of a CertifiedUnlearner, its own estimator is.
     delta : float, default=0.05
         The probability that any bound of one audit fails.
     n_jobs : int or None, default=None
@@ -224,8 +224,11 @@ class Auditor(MetaEstimatorMixin, BaseEstimator):
         )
 
     def _inner(self) -> Estimator:
-        is_wrapper = isinstance(self.estimator, BudgetSearchCV | CertifiedUnlearner)
-        return self.estimator.estimator if is_wrapper else self.estimator
+        """The estimator without a search or a remover that only unlearns."""
+        inner = getattr(self.estimator, "estimator", None)
+        if is_search(self.estimator) and isinstance(inner, UnlearningPipeline):
+            return getattr(self.estimator, "best_estimator_", inner)
+        return inner if isinstance(self.estimator, CertifiedUnlearner) else self.estimator
 
     def _draw_seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31 - 1))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import r2_score
 
-from .._data.flagged import FlaggedTable
+from .._data.flagged import FlaggedTable, is_whole_classes
 from .._data.matrices import as_grid
 from .._data.tables import take_rows
 from .._typing import Estimator, Floats, Positions
@@ -17,7 +17,7 @@ from ._answers import answers, as_labels, as_values, gaps, imprint_of, median_po
 from ._betting import upper_imprint, upper_mean
 from ._certificate import Scores
 from ._forgetting import forgetting_curve
-from ._threshold import domain_classes, recover
+from ._threshold import recover
 
 # The imprint gets half of delta, and the two curves and the retain loss share the rest.
 _IMPRINT_SHARE, _OTHER_SHARE = 1 / 2, 1 / 6
@@ -128,8 +128,10 @@ def _score_labels(
         )
         for each in right
     )
-    own = domain_classes(labels, flagged) if has_one_output else []
-    recovery = recover(models[1], table.X, flagged, own, predicted[0]) if own else None
+    recovery = None
+    if has_one_output and is_whole_classes(labels, flagged):
+        own = np.unique(labels[flagged]).tolist()
+        recovery = recover(models[1], table.X, flagged, own, predicted[0])
     fields = {
         "classes": tuple(map(str, classes)),
         "score_rows": scores,

@@ -33,12 +33,6 @@ class Recovery:
         return self.recall / self.original_recall if self.original_recall else 0.0
 
 
-def domain_classes(labels: NDArray, flagged: Mask) -> list:
-    """The classes that make up the domain, or none if it shares any with other rows."""
-    own = set(labels[flagged].tolist())
-    return list(own) if own.isdisjoint(labels[~flagged].tolist()) else []
-
-
 def recover(
     model: Estimator, X: Table, flagged: Mask, classes: list, original_labels: NDArray
 ) -> Recovery:

@@ -1,7 +1,7 @@
 """Choosing the smallest budget that forgets enough, from a search's scores."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -53,15 +53,25 @@ def smallest_budget(
 class SmallestBudget:
     """See :func:`smallest_budget`."""
 
-    max_forget_ratio: float
+    max_forget_ratio: float | None
     max_retain_drop: float | None
+    #: The highest value of any other scores, by their names.
+    limits: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        ratio, drop = self.max_forget_ratio, self.max_retain_drop
-        if not is_number(ratio) or not 0 <= ratio <= 1:
-            raise ValueError(f"max_forget_ratio must be in [0, 1]; got {ratio!r}.")
+        drop = self.max_retain_drop
+        for name, level in self._goals.items():
+            if not is_number(level) or not 0 <= level <= 1:
+                raise ValueError(f"{name} must be in [0, 1]; got {level!r}.")
         if drop is not None and not (is_number(drop) and drop >= 0):
             raise ValueError(f"max_retain_drop must be None or >= 0; got {drop!r}.")
+
+    @property
+    def _goals(self) -> dict[str, Any]:
+        goals = {f"max_{name}": limit for name, limit in self.limits.items()}
+        if self.max_forget_ratio is None and goals:
+            return goals
+        return {"max_forget_ratio": self.max_forget_ratio} | goals
 
     def __call__(self, cv_results: Mapping[str, Any]) -> int:
         if "mean_test_n_removed" not in cv_results:
@@ -77,15 +87,27 @@ class SmallestBudget:
                 "warnings, or error_score='raise', show why scoring failed."
             )
         base = _baselines(cv_results["params"], usable, removed, retain)
-        ratio = self.max_forget_ratio
-        goal = forget_goal(forget[base], ratio)
         drop = retain[base] - retain
         limit = np.inf if self.max_retain_drop is None else self.max_retain_drop
         allowed = usable & (drop <= limit + 1e-12)
-        reached = np.flatnonzero(allowed & (forget <= goal + 1e-12 * np.abs(goal)))
+        scores = {name: split_scores(cv_results, name).mean(axis=0) for name in self.limits}
+        if np.isnan(scores.get("imprint", 0)).all():
+            raise UnreachedError(
+                "The flagged rows left no measurable imprint in any fold, so there is "
+                "nothing to lower. Use max_forget_ratio, or choose n_r yourself."
+            )
+        met = [scores[name] <= highest for name, highest in self.limits.items()]
+        if self.max_forget_ratio is not None:
+            goal = forget_goal(forget[base], self.max_forget_ratio)
+            met.append(forget <= goal + 1e-12 * np.abs(goal))
+            scores["forget score"] = forget
+        reached = np.flatnonzero(allowed & np.all(met, axis=0))
         if len(reached):
             return int(min(reached, key=lambda i: (removed[i], -retain[i])))
-        best = min(np.flatnonzero(allowed), key=lambda i: forget[i])
+        # The goal that the fewest candidates meet is the one to report.
+        name, values = list(scores.items())[int(np.argmin(np.sum(allowed & met, axis=1)))]
+        best = min(np.flatnonzero(allowed), key=lambda i: values[i])
+        goals = " and ".join(f"{key}={level}" for key, level in self._goals.items())
         deletes_all = any(
             isinstance(value, float) and value == 1 and name.endswith("__n_r")
             for at in np.flatnonzero(usable)
@@ -97,9 +119,9 @@ class SmallestBudget:
             else "Add larger budgets or"
         )
         raise UnreachedError(
-            f"No candidate reaches max_forget_ratio={ratio} within max_retain_drop="
+            f"No candidate reaches {goals} within max_retain_drop="
             f"{self.max_retain_drop}. The closest, {cv_results['params'][best]}, takes "
-            f"the forget score from {forget[base[best]]:.4g} to {forget[best]:.4g}. "
+            f"the {name} from {values[base[best]]:.4g} to {values[best]:.4g}. "
             f"{advice} relax the target; refit=False gives all the scores."
         )
 

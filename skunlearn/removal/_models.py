@@ -14,6 +14,7 @@ from .._checks import check_range
 from .._glm._design import Design
 from .._glm._losses import POISSON, SQUARED, encode_classes
 from .._glm._objective import Objective
+from .._glm._penalty import penalty_strength
 from .._meta import is_stateless, transform_by, walk
 from .._typing import Estimator, Floats, Mask, Table
 
@@ -62,17 +63,11 @@ def _obstacle(model: Estimator) -> str | None:
     # Until scikit-learn 1.8, l1_ratio counted only with penalty="elasticnet".
     penalty = settings.get("penalty", "deprecated")
     only_l2 = penalty == "l2" or (penalty == "deprecated" and not settings.get("l1_ratio"))
-    if not (only_l2 and np.all(_penalty_strength(model) > 0)):
+    if not (only_l2 and np.all(penalty_strength(model) > 0)):
         return "it needs an L2 penalty, and no other, to bound the distance to a refit"
     if model.solver == "liblinear" and model.fit_intercept:
         return "liblinear penalises the intercept, which is another objective; use lbfgs"
     return None
-
-
-def _penalty_strength(model: Estimator) -> Floats:
-    """LogisticRegression's ``C`` gives way to ``alpha = 1 / C`` in scikit-learn 1.10."""
-    C: Any = getattr(model, "C", "deprecated")
-    return np.asarray(model.alpha if C == "deprecated" else 1 / C, dtype=np.float64)
 
 
 def features_for(estimator: Estimator, X: Table) -> Table:
@@ -117,7 +112,7 @@ def build_objective(
         return _classification(model, design, y.ravel(), weights, keep)
     targets = y.reshape(len(y), -1).astype(np.float64)
     if isinstance(model, Ridge):
-        return Objective(design, SQUARED, targets, weights, _penalty_strength(model)), None
+        return Objective(design, SQUARED, targets, weights, penalty_strength(model)), None
     if model.fit_intercept and not targets[weights > 0].any():
         raise ValueError("Only zero counts would be left, so no refit exists.")
     # PoissonRegressor averages its losses, so its penalty grows with the rows.
@@ -159,7 +154,7 @@ def _classification(
             "weight, so no refit exists."
         )
     loss, targets = encode_classes(codes, len(classes))
-    return Objective(design, loss, targets, weights, _penalty_strength(model)), classes
+    return Objective(design, loss, targets, weights, penalty_strength(model)), classes
 
 
 def read_parameters(model: Estimator, classes: NDArray | None) -> Floats:

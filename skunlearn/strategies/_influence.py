@@ -14,15 +14,19 @@ from .._checks import (
     check_probability,
     check_range,
 )
+from .._data.flagged import is_whole_classes
 from .._data.matrices import as_array
 from .._data.ranking import Ranking, batch_sizes, scores_for
 from .._data.rows import stack
+from .._data.samples import Residuals
 from .._data.threads import serial_blas
 from .._extras import progress
-from .._glm._losses import SQUARED, Loss, encode_classes
-from .._typing import Floats, Mask, Positions
+from .._glm._losses import LOGISTIC, SQUARED, Loss, encode_classes
+from .._typing import Estimator, Floats, Mask, Positions
 from ..metrics._budget import forget_goal
+from ._imprint import ImprintSearch, growing_batches
 from ._problem import Problem
+from ._refitting import rank_by_refits, refitter
 from ._stand_in import Assessment, StandIn
 from ._strategy import BuiltIn
 
@@ -35,26 +39,30 @@ _OPENING = 0.25
 
 
 class Influence(BuiltIn):
-    """Delete first the rows that a model needs most to do well on the forget domain.
+    """Delete first the rows that do most to teach a model the forget domain.
 
-    A ridge model stands in for the downstream one. It predicts the labels if the fit
-    has any, and otherwise tells forget from retain. Rows go in batches, by their
-    estimated effect on its forget score while its retain score is held, and it is
-    refitted after each batch. The unlearner's ``metric`` plays no part.
+    For a domain that is a class, or without labels, a ridge model stands in for the
+    downstream one, and rows go by their effect on its forget score while its retain score
+    is held. For any other domain, such as a group of people, rows go so that the model
+    comes nearest to one that never saw the domain. The ``metric`` plays no part.
 
     Parameters
     ----------
+    estimator : classifier, regressor or None, default=None
+        For a domain that is no class, the model to rank for, which is refitted 10 to 26
+        times. None means a pipeline's own model, and otherwise the ridge model.
     forget_ratio : float, default=0.5
-        The ranking is tuned to bring the forget score down to this share of what it
-        was with the fewest deletions, and is greedy before and after that point.
+        For a class, the ranking is tuned to bring the forget score down to this share of
+        what it was with the fewest deletions, and is greedy before and after that point.
     n_steps : int, default=30
         The number of batches.
     n_starts : int, default=5
-        The number of greedy rankings to choose from. The time grows with
+        For a class, the number of greedy rankings to choose from. The time grows with
         ``n_steps * (n_starts + 2)``.
     regularization : float, default=0.07
         The stand-in's penalty, relative to the features' total variance. The default
-        is near LogisticRegression's own for 15 standardised features.
+        is near LogisticRegression's own for 15 standardised features. For a group, a
+        pipeline's LogisticRegression or Ridge gives its own penalty instead.
     task : {"auto", "classification", "regression"}, default="auto"
         What the labels are. "auto" follows the last step of a pipeline, and otherwise
         takes numbers for a regression if they are not whole or have over 30 values.
@@ -65,12 +73,14 @@ class Influence(BuiltIn):
     def __init__(
         self,
         *,
+        estimator: Estimator = None,
         forget_ratio: float = 0.5,
         n_steps: int = 30,
         n_starts: int = 5,
         regularization: float = 0.07,
         task: str = "auto",
     ) -> None:
+        self.estimator = estimator
         self.forget_ratio = forget_ratio
         self.n_steps = n_steps
         self.n_starts = n_starts
@@ -82,22 +92,41 @@ class Influence(BuiltIn):
         n_steps = check_count(self.n_steps, "n_steps")
         n_starts = check_count(self.n_starts, "n_starts")
         regularization = check_positive(self.regularization, "regularization")
+        if self.estimator is not None and not hasattr(self.estimator, "predict"):
+            raise ValueError(
+                f"estimator must be None or have a predict method; got {self.estimator!r}."
+            )
         n_forget, n_retain = len(problem.forget), len(problem.retain)
         sample = np.sort(
             problem.rng.choice(n_retain, min(n_retain, MAX_RETAIN_ROWS), replace=False)
         )
-        loss, targets = self._targets(
-            problem, np.append(np.arange(n_forget), n_forget + sample)
-        )
+        rows = np.append(np.arange(n_forget), n_forget + sample)
+        loss, targets, is_class = self._targets(problem, rows)
+        samples = problem.samples
+        if not is_class and (residuals := self._model_to_refit(problem)):
+            return scores_for(
+                rank_by_refits(residuals, n_forget, problem.rng, problem.verbose)
+            )
         name = "strategy='influence'"
         values = stack(
             [problem.forget.load(name), problem.retain.subset(sample).load(name)]
         )
+        weights = np.where(rows < n_forget, 1.0, n_retain / len(sample))
+        if not is_class and samples.weights is not None:
+            weights *= samples.weights[rows]
+        penalty = None if is_class else samples.penalty
 
         with serial_blas():
             stand_in = StandIn(
-                values, n_forget, n_retain / len(sample), loss, targets, regularization
+                values, n_forget, weights, loss, targets, regularization, penalty
             )
+            if not is_class:
+                reference = _real_reference(problem, loss, targets)
+                bring_back = ImprintSearch(stand_in, reference, problem.seed).bring_back
+                sizes = progress(
+                    growing_batches(n_forget, n_steps), "Ranking", problem.verbose
+                )
+                return scores_for(np.concatenate([*map(bring_back, sizes)])[::-1])
             search = _Search(stand_in, n_forget, n_steps, ratio)
             openings = search.openings(n_starts, problem.rng)
             paths = map(search.explore, progress(openings, "Ranking", problem.verbose))
@@ -106,11 +135,18 @@ class Influence(BuiltIn):
                 best = search.walk(search.polish(best))
         return scores_for(best.order)
 
-    def _targets(self, problem: Problem, rows: Positions) -> tuple[Loss, Floats]:
+    def _model_to_refit(self, problem: Problem) -> Residuals | None:
+        """The downstream model, unless the stand-in is a copy of it or it is not known."""
+        if self.estimator is not None:
+            return refitter(self.estimator, problem)
+        return None if problem.samples.penalty else problem.samples.residuals
+
+    def _targets(self, problem: Problem, rows: Positions) -> tuple[Loss, Floats, bool]:
+        """The loss, the targets, and whether the domain is made of whole classes."""
         task = check_option(self.task, "task", ["auto", "classification", "regression"])
         is_forget = (rows < len(problem.forget)).astype(np.intp)
         if problem.samples.y is None:
-            return encode_classes(is_forget, 2)
+            return *encode_classes(is_forget, 2), True
         y = as_array(problem.samples.y)[rows]
         if y.size != len(y) or pd.isna(y).any():
             raise ValueError(
@@ -118,7 +154,7 @@ class Influence(BuiltIn):
             )
         codes, classes = pd.factorize(y.ravel(), sort=True)
         if len(classes) == 1:
-            return encode_classes(is_forget, 2)
+            return *encode_classes(is_forget, 2), True
         if task == "auto":
             numbers = y.dtype.kind in "iuf" and (
                 len(classes) > MAX_CLASSES or np.any(classes % 1)
@@ -126,11 +162,25 @@ class Influence(BuiltIn):
             task = problem.samples.task or ("regression" if numbers else "classification")
         if task == "regression":
             y = check_range(y.astype(np.float64), "y").reshape(-1, 1)
-            return SQUARED, (y - y.mean()) / y.std()
+            return SQUARED, (y - y.mean()) / y.std(), False
+        is_class = is_whole_classes(codes, is_forget > 0)
         # Beyond the limit, the classes that are rarest among the forget rows act as one.
         by_weight = np.lexsort([-np.bincount(codes), -np.bincount(codes, is_forget)])
         codes = np.minimum(np.argsort(by_weight)[codes], MAX_CLASSES - 1)
-        return encode_classes(codes, min(len(classes), MAX_CLASSES))
+        return *encode_classes(codes, min(len(classes), MAX_CLASSES)), is_class
+
+
+def _real_reference(problem: Problem, loss: Loss, targets: Floats) -> Floats | None:
+    """The residuals of a pipeline's own binary reference, as the stand-in has them.
+
+    A solver stops early in directions that the retain rows leave flat, such as the column
+    that marks the group, and so predicts otherwise for the group than the exact minimiser.
+    """
+    if loss is not LOGISTIC or problem.samples.residuals is None:
+        return None
+    n_rows = len(problem.forget)
+    chances_missed = problem.samples.residuals(np.zeros(n_rows, dtype=bool)).max(axis=1)
+    return -targets[:n_rows] * chances_missed[:, np.newaxis]
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from .._data.centred import column_moments, subtract_from_rows
 from .._data.rows import Rows
 from .._glm._curvature import InverseHessian
 from .._glm._design import Design
-from .._glm._losses import SQUARED, Loss, softmax
+from .._glm._losses import Loss, softmax
 from .._glm._objective import Objective
 from .._glm._quasi_newton import Iterate, descend
-from .._typing import Floats, Matrix
+from .._typing import Floats, Mask, Matrix
 
 # Up to this many features, each output's Hessian is cheap to invert at every step.
 _MAX_FACTORED = 160
@@ -27,7 +27,7 @@ _SCORE_TEMPERATURE, _SLOPE_TEMPERATURE = 0.3, 0.7
 class Assessment:
     """How the stand-in does, and what deleting each forget row would change.
 
-    Scores are smoothed accuracies, or R² in a regression.
+    Scores are smoothed accuracies.
     """
 
     forget_score: float
@@ -43,11 +43,13 @@ class StandIn:
         self,
         values: Matrix,
         n_forget: int,
-        retain_weight: float,
+        weights: Floats,
         loss: Loss,
         targets: Floats,
         regularization: float,
+        penalty: float | None = None,
     ) -> None:
+        """A ``penalty``, in the units of ``values``, overrides ``regularization``."""
         _, means, variances = column_moments(values)
         # Constant columns teach nothing, and in hashed text most columns are empty.
         if 0 < len(used := np.flatnonzero(variances)) < len(variances):
@@ -56,11 +58,12 @@ class StandIn:
         values = subtract_from_rows(values, np.where(means**2 > 1.5 * variances, means, 0))
         # To a total variance of 1, in which a few columns in large units do not count.
         if len(varying := variances[variances > 0]):
-            values = values / np.sqrt(np.minimum(varying, 30 * np.median(varying)).sum())
-        self._n_forget = n_forget
+            total = np.minimum(varying, 30 * np.median(varying)).sum()
+            values = values / np.sqrt(total)
+            regularization = penalty / total if penalty else regularization
+        self.values, self.weights, self._n_forget = values, weights, n_forget
         self.forget = Design(Rows(values[:n_forget], "forget"), intercept=True)
         design = Design(Rows(values, "forget"), intercept=True)
-        weights = np.where(np.arange(len(targets)) < n_forget, 1.0, retain_weight)
         self._objective = Objective(design, loss, targets, weights, regularization)
         self._parameters = self._direction = np.zeros_like(self._objective.penalties)
         self._outputs = np.zeros_like(targets)
@@ -71,12 +74,15 @@ class StandIn:
         self._parameters, self._outputs = self._original
         self._direction = np.zeros_like(self._direction)
 
+    def fit(self, kept: Mask, tolerance: float) -> tuple[Objective, Floats]:
+        """Refit on the forget rows ``kept``, and give the objective and all the outputs."""
+        objective = self._keeping(kept)
+        self._refit(objective, rounds=10, tolerance=tolerance)
+        return objective, self._outputs
+
     def assess(self, kept: Floats, retain_price: float) -> Assessment:
         """Refit with each forget row weighted by ``kept``, in [0, 1]."""
-        n = self._n_forget
-        objective = replace(
-            self._objective, weights=np.append(kept, self._objective.weights[n:])
-        )
+        n, objective = self._n_forget, self._keeping(kept)
         inverse = self._refit(objective, rounds=3)
         margins, axes, slopes, curvatures = _margins(objective, self._outputs)
 
@@ -86,8 +92,8 @@ class StandIn:
         influence = slopes[:n] / np.maximum(1 - kept * curvatures[:n] * leverage, 0.2)
         margins[:n] += kept * leverage * influence
 
-        forget_score, forget_slopes = _score(objective, margins, slice(n))
-        retain_score, retain_slopes = _score(objective, margins, slice(n, None))
+        forget_score, forget_slopes = _score(margins, slice(n))
+        retain_score, retain_slopes = _score(margins, slice(n, None))
         pulls = (
             np.append(forget_slopes, -retain_price * retain_slopes)[:, np.newaxis] * axes
         )
@@ -97,16 +103,23 @@ class StandIn:
         on_others = (response * axes[:n]).sum(axis=1) - forget_slopes * leverage
         return Assessment(forget_score, retain_score, -influence * on_others)
 
-    def _refit(self, objective: Objective, rounds: int) -> InverseHessian:
+    def _keeping(self, kept: Floats | Mask) -> Objective:
+        weights = self.weights.copy()
+        weights[: self._n_forget] *= kept
+        return replace(self._objective, weights=weights)
+
+    def _refit(
+        self, objective: Objective, rounds: int, tolerance: float = _TOLERANCE
+    ) -> InverseHessian:
         current = Iterate.at(objective, self._parameters)
         for _ in range(rounds):
             side = min(_MAX_FACTORED, objective.design.n_parameters)
             inverse = InverseHessian(objective, current.outputs, side)
             steps = zip(descend(objective, current, inverse), range(30), strict=False)
             for (current, decrement), _ in steps:  # noqa: B007
-                if decrement < _TOLERANCE:
+                if decrement < tolerance:
                     break
-            if decrement < _TOLERANCE:
+            if decrement < tolerance:
                 break
         self._parameters, self._outputs = current.parameters, current.outputs
         return inverse
@@ -131,15 +144,12 @@ class StandIn:
 def _margins(
     objective: Objective, outputs: Floats
 ) -> tuple[Floats, Floats, Floats, Floats]:
-    """Each row's loss is a function of one margin: the log-odds of its label, or its error.
+    """Each row's loss is a function of one margin: the log-odds of its label.
 
     Returns the margins, their gradients in the outputs, and the losses' first two
     derivatives in the margins.
     """
     targets = objective.targets
-    if objective.loss is SQUARED:
-        errors = (outputs - targets)[:, 0]
-        return errors.copy(), np.ones_like(targets), errors, np.ones_like(errors)
     axes: Floats
     if objective.loss.coupled:
         rivals = np.where(targets > 0, -np.inf, outputs)
@@ -152,14 +162,9 @@ def _margins(
     return margins, axes, -wrong, wrong * (1 - wrong)
 
 
-def _score(objective: Objective, margins: Floats, rows: slice) -> tuple[float, Floats]:
+def _score(margins: Floats, rows: slice) -> tuple[float, Floats]:
     """The score of some rows, and its slope in each of their margins."""
     margins = margins[rows]
-    if objective.loss is SQUARED:
-        # Targets have unit variance overall; a domain may have none of its own.
-        variance = max(float(objective.targets[rows].var()), 0.01)
-        slopes = -2 * margins / (variance * len(margins))
-        return float(1 - np.mean(margins**2) / variance), slopes
     right = expit(margins / _SLOPE_TEMPERATURE)
     slopes = right * (1 - right) / (_SLOPE_TEMPERATURE * len(margins))
     return float(expit(margins / _SCORE_TEMPERATURE).mean()), slopes

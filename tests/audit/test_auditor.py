@@ -81,7 +81,7 @@ def test_a_refit_audits_near_0_and_an_untouched_model_at_1(rng, estimator, draw)
         assert Certificate.from_json(certificate.to_json()) == certificate
 
 
-@pytest.mark.parametrize("drop", [12, 5000])
+@pytest.mark.parametrize("drop", [18, 5000])
 def test_a_lowered_intercept_is_suppressed_and_not_forgotten(rng, drop):
     auditor = fitted(LogisticRegression(), three_classes(rng))
     model = copy.deepcopy(auditor.original_)

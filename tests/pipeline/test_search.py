@@ -15,7 +15,12 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import OneHotEncoder
 
-from skunlearn import BudgetSearchCV, DistributionalUnlearner, make_unlearning_pipeline
+from skunlearn import (
+    Auditor,
+    BudgetSearchCV,
+    DistributionalUnlearner,
+    make_unlearning_pipeline,
+)
 from skunlearn.families import Gaussian
 from skunlearn.metrics import smallest_budget, unlearning_scorer
 from skunlearn.strategies import Influence, Selective
@@ -203,7 +208,9 @@ def test_a_budget_that_fails_gets_the_error_score():
 )
 def test_larger_budgets_are_advised_only_if_there_are_any(top, advice):
     with pytest.raises(ValueError, match=advice):
-        BudgetSearchCV(IRIS, [top]).fit(X, Y, forget_mask=np.arange(150) % 5 == 0)
+        BudgetSearchCV(IRIS, [top], max_forget_ratio=0.5).fit(
+            X, Y, forget_mask=np.arange(150) % 5 == 0
+        )
 
 
 def test_a_budget_that_a_search_chose_is_not_recorded_as_fixed(rng):
@@ -218,3 +225,45 @@ def test_a_budget_that_a_search_chose_is_not_recorded_as_fixed(rng):
     ):
         assert not found.certify_.geometry.fixed_design
     assert model.fit(x, y, forget_mask=y == 1).certify_.geometry.fixed_design
+
+
+def test_the_goal_for_a_group_is_the_imprint(rng):
+    def draw():
+        flag = rng.random(2000) < 0.3
+        x = np.column_stack([rng.normal(size=(2000, 2)), flag])
+        return x, x[:, 0] + flag + rng.normal(size=2000), flag
+
+    (x, y, flag), test = draw(), draw()
+    model = make_unlearning_pipeline(DistributionalUnlearner(strategy="influence"), Ridge())
+    auditor, budgets = Auditor(model, random_state=0).fit(x, y, forget_mask=flag), []
+    for given, goal in [(None, 0.5), (0.1, 0.1)]:
+        search = BudgetSearchCV(model, 11, max_imprint=given, cv=3).fit(
+            x, y, forget_mask=flag
+        )
+        before, chosen = search.cv_results_["mean_test_imprint"][search.best_index_ - 1 :][
+            :2
+        ]
+        assert chosen <= goal < before
+        audited = auditor.audit(search, *test[:2], forget_mask=test[2]).imprint
+        assert audited == pytest.approx(chosen, abs=0.05)
+        budgets.append(search.best_params_[N_R])
+    assert budgets[0] < budgets[1] < 0.8
+    with pytest.raises(ValueError, match="max_imprint=0.1.*takes the imprint from 1 to"):
+        search.set_params(budgets=[0.1]).fit(x, y, forget_mask=flag)
+    with pytest.raises(ValueError, match="whole classes"):
+        search.set_params(max_recovered_ratio=0.5).fit(x, y, forget_mask=flag)
+
+
+def test_a_limit_on_what_a_threshold_gets_back_needs_more_deletions(rng):
+    y = np.arange(900) % 3
+    x = rng.normal(size=(900, 3)) + 2 * np.eye(3)[y]
+    model = make_unlearning_pipeline(
+        DistributionalUnlearner(strategy="random", random_state=0), LogisticRegression()
+    )
+    search = BudgetSearchCV(model, [0.95, 1.0], max_forget_ratio=0.5, cv=3)
+    assert search.fit(x, y, forget_mask=y == 1).best_params_ == {N_R: 0.95}
+    search.set_params(max_recovered_ratio=0.5).fit(x, y, forget_mask=y == 1)
+    assert search.best_params_ == {N_R: 1.0}
+    assert search.cv_results_["mean_test_recovered_ratio"] == pytest.approx(
+        [1, 1, 0], abs=0.1
+    )

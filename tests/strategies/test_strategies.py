@@ -4,14 +4,18 @@ import pickle
 
 import numpy as np
 import pytest
+from lightgbm import LGBMRegressor
 from scipy import sparse
 from scipy.spatial.distance import cdist
+from sklearn.base import is_regressor
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import StratifiedKFold, cross_val_predict, train_test_split
+from sklearn.naive_bayes import GaussianNB
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeClassifier
 
-from skunlearn import DistributionalUnlearner, make_unlearning_pipeline
+from skunlearn import Auditor, DistributionalUnlearner, make_unlearning_pipeline
 from skunlearn.strategies import Influence, LikelihoodRatio, Matching, Selective
 
 
@@ -107,40 +111,72 @@ def subgroup(rng, n, regression):
     return X, np.round(signal).astype(int) if regression else signal > 0, flagged
 
 
-@pytest.mark.parametrize("last", [LogisticRegression(), Ridge()])
-def test_influence_uses_the_labels_of_a_domain_that_cuts_across_them(rng, last):
-    train, (X, y, flagged) = (
-        subgroup(rng, n, isinstance(last, Ridge)) for n in (1500, 5000)
+def shifted_group(rng, n, regression):
+    """A third of the rows have a mark, and a higher label that the mark explains."""
+    flagged = rng.random(n) < 0.33
+    X = np.column_stack([rng.normal(size=(n, 3)), flagged])
+    signal = X[:, 0] + X[:, 1] + flagged * (1 + X[:, 2] / 2) + rng.logistic(size=n)
+    return X, signal if regression else signal > 0, flagged
+
+
+def imprint_after(model, train, test):
+    auditor = Auditor(model, random_state=0).fit(*train[:2], forget_mask=train[2])
+    model.fit(*train[:2], forget_mask=train[2])
+    return auditor.audit(model, *test[:2], forget_mask=test[2]).imprint
+
+
+@pytest.mark.parametrize("n_r", [0.6, 0.9, 0.98])
+@pytest.mark.parametrize(
+    "last", [LogisticRegression(), Ridge(), LGBMRegressor(n_estimators=20, verbose=-1)]
+)
+def test_influence_brings_a_group_to_the_model_that_never_saw_it(rng, last, n_r):
+    train, test = (shifted_group(rng, 3000, is_regressor(last)) for _ in range(2))
+    ours, random = (
+        imprint_after(make_unlearning_pipeline(u, last), train, test)
+        for u in (
+            DistributionalUnlearner(n_r, strategy=s, random_state=0)
+            for s in ("influence", "random")
+        )
+    )
+    assert ours <= min(0.4, random / 2)
+
+
+def test_influence_ranks_for_a_given_estimator_as_a_pipeline_does(rng):
+    X, y, flagged = shifted_group(rng, 600, regression=False)
+    u = DistributionalUnlearner(strategy=Influence(estimator=GaussianNB()))
+    model = make_unlearning_pipeline(
+        DistributionalUnlearner(strategy="influence"), GaussianNB()
+    )
+    expected = model.fit(X, y, forget_mask=flagged).selection_.removed_ids
+    assert u.select(X, y, forget_mask=flagged).removed_ids.tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_influence_on_a_group_with_many_classes_features_and_weights(rng, container):
+    def draw():
+        X, y, flagged = shifted_group(rng, 2400, regression=True)
+        noise = 0.1 * (rng.random((2400, 200)) < 0.05)
+        return container(np.hstack([X, noise])), np.digitize(y, [-1, 1]), flagged
+
+    (X, y, flagged), test, weights = draw(), draw(), rng.integers(1, 4, 2400)
+    u = DistributionalUnlearner(0.6, strategy="influence")
+    model = make_unlearning_pipeline(u, LogisticRegression(max_iter=500))
+    arguments = {"forget_mask": flagged, "sample_weight": weights}
+    auditor = Auditor(model, random_state=0).fit(X, y, **arguments)
+    assert (
+        auditor.audit(model.fit(X, y, **arguments), *test[:2], forget_mask=test[2]).imprint
+        < 0.5
     )
 
-    def scores(strategy):
-        model = make_unlearning_pipeline(
-            DistributionalUnlearner(0.7, strategy=strategy), last
-        )
-        model.fit(*train[:2], forget_mask=train[2])
-        return [model.score(X[part], y[part]) for part in (flagged, ~flagged)]
 
-    (forget, retain), (forget_random, retain_random) = scores("influence"), scores("random")
-    assert forget < forget_random - 0.2
-    assert retain > retain_random - 0.01
-
-
-def test_influence_holds_the_retain_score(rng, monkeypatch):
-    """Both domains follow one rule, so any harm to one would be harm to the other."""
-    X, flagged = rng.normal(size=(3000, 3)), np.arange(3000) < 2000
-    X[flagged, 2] += 1
-    y = X.sum(axis=1) + rng.normal(size=3000)
-
-    def retain_score():
-        model = make_unlearning_pipeline(
-            DistributionalUnlearner(0.7, strategy="influence"), Ridge()
-        )
-        return model.fit(X, y, forget_mask=flagged).score(X[~flagged], y[~flagged])
-
-    original = Ridge().fit(X, y).score(X[~flagged], y[~flagged])
-    assert retain_score() > original - 0.01
-    monkeypatch.setattr("skunlearn.strategies._influence._RETAIN_ALLOWANCE", 10)
-    assert retain_score() < original - 0.03
+def test_influence_spares_the_other_classes(rng):
+    y = np.arange(3000) % 3
+    X = rng.normal(size=(3000, 2)) + np.array([[0, 0], [1, 1], [2, 0]])[y]
+    u = DistributionalUnlearner(0.5, strategy="influence")
+    model = make_unlearning_pipeline(u, LogisticRegression()).fit(X, y, forget_mask=y == 1)
+    original = LogisticRegression().fit(X, y)
+    assert model.score(X[y == 1], y[y == 1]) < original.score(X[y == 1], y[y == 1]) / 2
+    assert model.score(X[y != 1], y[y != 1]) >= original.score(X[y != 1], y[y != 1])
 
 
 def test_influence_labels_arrive_alike_through_fit_and_select(rng):
@@ -152,8 +188,14 @@ def test_influence_labels_arrive_alike_through_fit_and_select(rng):
     u = DistributionalUnlearner(strategy=Influence(n_starts=1))
     u.select(X, y + 0.5, forget_mask=flagged)
     assert u.ranking_.tolist() == found.tolist()
-    model = make_unlearning_pipeline(u, Ridge()).fit(X, y, forget_mask=flagged)
-    assert model[0].ranking_.tolist() == found.tolist()
+    # With a step in between, the pipeline's model is refitted and not stood in for.
+    model = make_unlearning_pipeline(u, FunctionTransformer(), Ridge())
+    u = DistributionalUnlearner(strategy=Influence(estimator=Ridge()))
+    u.select(X, y + 0.5, forget_mask=flagged)
+    assert (
+        model.fit(X, y + 0.5, forget_mask=flagged)[0].ranking_.tolist()
+        == u.ranking_.tolist()
+    )
 
 
 def test_influence_with_many_classes_wide_rows_and_odd_units(rng):
