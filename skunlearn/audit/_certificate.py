@@ -149,8 +149,8 @@ class ModelCertificate(Certificate):
         table += [[name, *(f"{each:.3f}" for each in scores[name])] for name in scores]
         kind = "Accuracy" if self.cap is None else "R²"
         record = (
-            f"The {self.model} was audited on {self.n_forget:,} forget and {self.n_retain:,} retain "
-            f"rows. skunlearn {self.library_version}."
+            f"The {self.model} was audited on {self.n_forget:,} forget and "
+            f"{self.n_retain:,} retain rows. skunlearn {self.library_version}."
         )
         return Report(
             f"Model audit: {self.verdict}",

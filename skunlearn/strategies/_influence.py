@@ -176,7 +176,8 @@ def _real_reference(problem: Problem, loss: Loss, targets: Floats) -> Floats | N
     A solver stops early in directions that the retain rows leave flat, such as the column
     that marks the group, and so predicts otherwise for the group than the exact minimiser.
     """
-    if loss is not LOGISTIC or problem.samples.residuals is None:
+    is_binary = loss is LOGISTIC and problem.samples.task == "classification"
+    if not is_binary or problem.samples.residuals is None:
         return None
     n_rows = len(problem.forget)
     chances_missed = problem.samples.residuals(np.zeros(n_rows, dtype=bool)).max(axis=1)

@@ -279,3 +279,18 @@ def test_names_in_the_certificate_and_progress(pair, capsys):
     assert not capsys.readouterr().err
     DistributionalUnlearner(strategy="matching", verbose=True).fit(*pair)
     assert "50/50" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("last", [LogisticRegression(), GaussianNB()])
+@pytest.mark.parametrize("n_forget", [2, 40])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_influence_on_a_group_that_holds_all_of_one_class(rng, last, n_forget, n_classes):
+    flagged = np.arange(200) < n_forget
+    y = np.where(flagged, -(np.arange(200) % 2), np.arange(200) % (n_classes - 1))
+    X = rng.normal(size=(200, 3)) + y[:, None]
+    model = make_unlearning_pipeline(
+        DistributionalUnlearner(0.5, strategy="influence"), last
+    )
+    # The reference has no such class, so its rows are what leaves the imprint.
+    removed = model.fit(X, y, forget_mask=flagged).selection_.removed_indices
+    assert np.mean(y[removed] == -1) > 0.7
