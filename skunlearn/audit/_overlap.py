@@ -57,7 +57,7 @@ class TrainingRows:
         """Whether more rows match than in the training table, each row left out in turn.
 
         A new row matches one that was seen j times about as often as a training row is one
-        of j + 1 equal ones (Good, 1953).
+        of j + 1 equal ones, which is the Good-Turing estimate.
         """
         counts = pd.Series(seen).value_counts()
         matched = counts[counts.index.isin(held_out)].to_numpy()
