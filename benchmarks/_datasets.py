@@ -97,3 +97,23 @@ def split(folder, name, seed):
     return Part(features.fit_transform(X), *rest[::2]), Part(
         features.transform(X_test), *rest[1::2]
     )
+
+
+def image_features(folder):
+    """10,000 x 2,048: each digit and a shifted copy, through a random layer of ReLUs."""
+    data = read(folder, "mnist_5k")
+    y, pixels = data.pop("label").to_numpy(), data.to_numpy() / 255
+    layer = np.random.default_rng(0).normal(size=(784, 2048)) / np.sqrt(784)
+    images = np.vstack([pixels, np.roll(pixels, 29, axis=1)]) - pixels.mean(axis=0)
+    return np.maximum(images @ layer, 0), np.tile(y, 2)
+
+
+def embedding_like(n_rows, n_features=384):
+    """Unit vectors around 40 topics, of which 8 lean towards the positive class."""
+    rng = np.random.default_rng(0)
+    spread = 1 / np.sqrt(np.arange(8, n_features + 8))
+    topics, topic = rng.normal(size=(40, n_features)), rng.integers(40, size=n_rows)
+    X = (0.5 * topics[topic] + rng.normal(size=(n_rows, n_features))) * spread
+    X = X @ np.linalg.qr(rng.normal(size=(n_features, n_features)))[0]
+    logits = 6 * (topic < 8) - 4 + X @ rng.normal(size=n_features) / 2
+    return X / np.linalg.norm(X, axis=1, keepdims=True), rng.logistic(size=n_rows) < logits

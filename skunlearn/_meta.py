@@ -128,6 +128,7 @@ def delegate(method: str, fitted: str) -> Any:
 
     def call(self: Estimator, X: Table, *args: Any, **params: Any) -> Any:
         check_is_fitted(self, fitted)
+        X = self._as_model_input(X) if hasattr(self, "_as_model_input") else X
         return getattr(getattr(self, fitted), method)(X, *args, **params)
 
     def score(self: Estimator, X: Table, y: Table = None, **params: Any) -> float:
@@ -162,15 +163,22 @@ def classifier_scores(classifier: Estimator, values: Matrix) -> Floats:
     return np.clip(scores, -1e300, 1e300)
 
 
-def residuals_of(model: Estimator, X: Table, y: NDArray, classes: NDArray | None) -> Floats:
-    """Targets less predictions, with a column for each of the sorted ``classes`` if any."""
-    y = y.reshape(-1, 1)
-    if classes is not None and hasattr(model, "predict_proba"):
+def residuals_of(model: Estimator, X: Table, y: NDArray, classes: Any) -> Floats:
+    """Targets less predictions, with a column for each of the sorted ``classes`` if any.
+
+    Several outputs of a classifier each get their own columns, for the predicted labels.
+    """
+    y = y.reshape(len(y), -1)
+    if classes is not None and y.shape[1] == 1 and hasattr(model, "predict_proba"):
         residuals = 1.0 * (y == classes)
         residuals[:, np.searchsorted(classes, model.classes_)] -= model.predict_proba(X)
         return residuals
-    said = np.reshape(model.predict(X), (-1, 1))
-    return y - said if classes is None else 1.0 * (y == classes) - (said == classes)
+    said = np.reshape(model.predict(X), y.shape)
+    if classes is None:
+        return y - said
+    labels = classes if y.shape[1] == 1 else np.unique(y)
+    wanted, given = (each[:, :, np.newaxis] == labels for each in (y, said))
+    return (1.0 * wanted - given).reshape(len(y), -1)
 
 
 def routing_enabled() -> bool:

@@ -120,6 +120,8 @@ class Fold:
             scores = dict.fromkeys(["retain", "forget", *yardstick.names], error_score)
             failure = "".join(traceback.format_exception_only(error)).strip()
         times = {"fit_time": fitted - start, "score_time": time.perf_counter() - fitted}
+        if yardstick.names:
+            scores["share_removed"] = len(removed) / len(table.forget_positions)
         return times | scores | {"n_removed": len(removed)}, failure
 
     def _rows(self, positions: Positions) -> tuple[Table, Table, Any]:

@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
 from typing import Any, Self
 
@@ -18,12 +18,13 @@ from .._data.aligned import check_weights
 from .._data.flagged import FlaggedTable, is_whole_classes
 from .._extras import progress
 from .._meta import delegate, forward, routing_enabled, without_learning
-from .._typing import Table
+from .._typing import Estimator, Table
 from ..audit._answers import as_labels
 from ..metrics import unlearning_scorer
 from ..metrics._budget import SmallestBudget, UnreachedError
 from ..metrics._cv_results import tabulate
 from ..metrics._scorer import UnlearningScorer
+from ..strategies import Influence
 from .folds import Fold, split_rows
 from .pipeline import UnlearningPipeline
 from .steps import find_unlearner
@@ -51,6 +52,7 @@ class BudgetSearchCV(MetaEstimatorMixin, BaseEstimator):
         For a class, the highest share of its recall that a moved threshold may get back.
         All the goals that are given must hold. With none, the goal is a forget ratio of
         0.5 for whole classes or with ``scoring``, and otherwise an imprint of 0.5.
+        ``strategy="influence"`` is tuned for either of the last two goals.
     max_retain_drop : float or None, default=None
         How far the retain score may fall, in its own units.
     scoring : str, callable or None, default=None
@@ -72,7 +74,10 @@ class BudgetSearchCV(MetaEstimatorMixin, BaseEstimator):
     ----------
     cv_results_ : dict
         As in GridSearchCV, with the scores "forget", "retain" and "n_removed", and
-        "imprint" or "recovered_ratio" if it is a goal. Fit times leave out the ranking.
+        "imprint" or "recovered_ratio" if it is a goal, with "share_removed". Fit times
+        leave out the ranking.
+    goals_ : dict
+        The level of each goal that was in force, by the name of its parameter.
     best_index_ : int
     best_params_ : dict
     best_estimator_ : UnlearningPipeline
@@ -156,6 +161,9 @@ class BudgetSearchCV(MetaEstimatorMixin, BaseEstimator):
         fit_params, split_params, weights = self._route(params)
         table = model._prepare(X, y, forget_mask, populations, ids, fit_params)[1]
         weights, choose = check_weights(weights, table.X), self._goal(table)
+        step, unlearner = model.steps[find_unlearner(model.steps)]
+        tuned = {f"{step}__{k}": v for k, v in _tuning(unlearner, choose.limits).items()}
+        model.set_params(**tuned)
         splits = split_rows(self.cv, table, split_params)
         folds = [Fold(model, table, fit_params, weights, *split) for split in splits]
         for fold in folds:
@@ -178,17 +186,17 @@ class BudgetSearchCV(MetaEstimatorMixin, BaseEstimator):
             # The fault is not the deletion's, so the model's own error says it best.
             folds[0].score(removed[0][budgets.index(0)], scorer, yardsticks[0], "raise")
         _warn_of(failures)
-        name = f"{model.steps[find_unlearner(model.steps)][0]}__n_r"
-        fitted: dict[str, Any] = {"cv_results_": tabulate(name, budgets, rows)}
-        fitted["n_splits_"] = len(folds)
+        results = tabulate(f"{step}__n_r", budgets, rows, tuned)
+        fitted: dict[str, Any] = {"cv_results_": results, "n_splits_": len(folds)}
+        fitted["goals_"] = choose.goals
 
         try:
-            best = choose(fitted["cv_results_"])
+            best = choose(results)
         except UnreachedError:
             if self.refit:
                 raise
         else:
-            fitted |= {"best_index_": best, "best_params_": {name: budgets[best]}}
+            fitted |= {"best_index_": best, "best_params_": results["params"][best]}
         if self.refit:
             start = time.perf_counter()
             model.set_params(**fitted["best_params_"])
@@ -263,6 +271,16 @@ class BudgetSearchCV(MetaEstimatorMixin, BaseEstimator):
             return dict(routed.estimator.fit), dict(routed.splitter.split), weights
         others = {name: value for name, value in params.items() if name != "groups"}
         return others, {"groups": params.get("groups")}, params.get("sample_weight")
+
+
+def _tuning(unlearner: Estimator, limits: Mapping[str, float]) -> dict[str, Any]:
+    """The settings that aim a plain "influence" at the search's goal."""
+    is_plain = isinstance(unlearner.strategy, str) and unlearner.strategy == "influence"
+    if not is_plain or limits in ({}, {"imprint": 0.5}):
+        return {}
+    moved = "recovered_ratio" in limits
+    ratio = np.clip(limits["recovered_ratio" if moved else "imprint"], 0.01, 0.99)
+    return {"strategy": Influence(forget_ratio=float(ratio), moved_threshold=moved)}
 
 
 def _warn_of(failures: list[str | None]) -> None:

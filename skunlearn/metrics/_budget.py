@@ -60,14 +60,14 @@ class SmallestBudget:
 
     def __post_init__(self) -> None:
         drop = self.max_retain_drop
-        for name, level in self._goals.items():
+        for name, level in self.goals.items():
             if not is_number(level) or not 0 <= level <= 1:
                 raise ValueError(f"{name} must be in [0, 1]; got {level!r}.")
         if drop is not None and not (is_number(drop) and drop >= 0):
             raise ValueError(f"max_retain_drop must be None or >= 0; got {drop!r}.")
 
     @property
-    def _goals(self) -> dict[str, Any]:
+    def goals(self) -> dict[str, Any]:
         goals = {f"max_{name}": limit for name, limit in self.limits.items()}
         if self.max_forget_ratio is None and goals:
             return goals
@@ -107,7 +107,7 @@ class SmallestBudget:
         # The goal that the fewest candidates meet is the one to report.
         name, values = list(scores.items())[int(np.argmin(np.sum(allowed & met, axis=1)))]
         best = min(np.flatnonzero(allowed), key=lambda i: values[i])
-        goals = " and ".join(f"{key}={level}" for key, level in self._goals.items())
+        goals = " and ".join(f"{key}={level}" for key, level in self.goals.items())
         deletes_all = any(
             isinstance(value, float) and value == 1 and name.endswith("__n_r")
             for at in np.flatnonzero(usable)

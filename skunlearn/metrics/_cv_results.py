@@ -8,10 +8,15 @@ from scipy.stats import rankdata
 from .._typing import Floats
 
 
-def tabulate(name: str, budgets: list[Any], rows: list[dict[str, float]]) -> dict[str, Any]:
-    """``rows`` has the scores and times of each fold of each budget in turn."""
+def tabulate(
+    name: str, budgets: list[Any], rows: list[dict[str, float]], fixed: dict[str, Any]
+) -> dict[str, Any]:
+    """``rows`` has the scores and times of each fold of each budget in turn.
+
+    ``fixed`` has the settings that all the budgets share.
+    """
     results: dict[str, Any] = {f"param_{name}": np.ma.array(budgets, mask=False)}
-    results["params"] = [{name: budget} for budget in budgets]
+    results["params"] = [{name: budget} | fixed for budget in budgets]
     for key in rows[0]:
         values = np.array([row[key] for row in rows], dtype=float).reshape(len(budgets), -1)
         label = key if key.endswith("_time") else f"test_{key}"

@@ -6,6 +6,7 @@ import matplotlib as mpl
 import numpy as np
 import pytest
 from sklearn.datasets import load_iris
+from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
 
@@ -124,3 +125,30 @@ def test_a_search_is_drawn_and_a_misfit_is_shown(rng, display, variance):
     for search in (BudgetSearchCV(model, 3), grid):
         title = display.from_estimator(search.fit(X, y, forget_mask=y == 1)).ax_.get_title()
         assert ("contradict the family" in title) == (variance != 1)
+
+
+def test_the_imprint_of_several_strategies_with_the_goal_and_the_spread(rng):
+    group = rng.random(600) < 0.3
+    X = np.c_[rng.normal(size=600), group]
+    y = X[:, 0] + 2 * group + rng.normal(size=600)
+    searches = {
+        strategy: BudgetSearchCV(
+            make_unlearning_pipeline(DistributionalUnlearner(strategy=strategy), Ridge()),
+            [0, 30, 60],
+            max_imprint=0.3,
+            cv=3,
+            refit=False,
+        ).fit(X, y, forget_mask=group)
+        for strategy in ("selective", "influence")
+    }
+    display = BudgetDisplay.from_searches(searches)
+    assert legend(display) == ["selective", "influence", "goal: 0.3"]
+    shares, imprints = display.forget_lines_["influence"].get_data()
+    np.testing.assert_allclose(shares, np.r_[0, 45, 90] / group.sum(), rtol=0.01)
+    results = searches["influence"].cv_results_
+    np.testing.assert_allclose(imprints, results["mean_test_imprint"])
+    band = display.ax_.collections[1].get_paths()[0].vertices[:, 1]
+    assert band.min() == pytest.approx(min(imprints - results["std_test_imprint"]))
+    assert BudgetDisplay.from_searches(searches, show="scores").retain_lines_
+    with pytest.raises(ValueError, match="needs searches with max_recovered_ratio"):
+        BudgetDisplay.from_searches(searches, show="recovered_ratio")
