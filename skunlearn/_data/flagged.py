@@ -17,7 +17,14 @@ from .identity import RowIdentity
 from .matrices import as_grid, as_matrix
 from .probes import Probes
 from .survey import take_survey
-from .tables import as_filled_table, column_names, index_of, series_name, take_columns
+from .tables import (
+    as_filled_table,
+    column_named,
+    column_names,
+    index_of,
+    series_name,
+    take_columns,
+)
 
 ForgetRule: TypeAlias = str | Callable[[Table], Table] | None
 
@@ -82,11 +89,14 @@ class FlaggedTable:
         indexes = map(index_of, (X, forget_mask, ids, y))
         self._index: Any = next((index for index in indexes if index is not None), None)
 
+    @property
+    def is_lazy(self) -> bool:
+        return isinstance(self.features, Partitioned)
+
     @cached_property
     def matrix(self) -> Table:
         """The features as numbers, unless they are in partitions."""
-        is_lazy = isinstance(self.features, Partitioned)
-        return self.features if is_lazy else as_matrix(self.features, "X")
+        return self.features if self.is_lazy else as_matrix(self.features, "X")
 
     def ids_of(self, removed: Positions) -> NDArray | None:
         """The ids of these rows, or None if deleting by them would delete others too."""
@@ -98,18 +108,20 @@ class FlaggedTable:
                 return None
         return np.array(self.ids[removed])
 
-    def identity(self, is_numeric: bool, has_removed_ids: bool) -> RowIdentity:
+    def probed(self, is_numeric: bool) -> tuple[Probes, Table]:
+        """A few columns that tell the rows apart, and the grid that they are columns of."""
+        if isinstance(self.features, Partitioned):
+            return self.features.probes, self.features
+        grid = self.matrix if is_numeric else as_grid(self.features)
+        return Probes.choose(self.features, grid, len(self.flagged)), grid
+
+    def identity(self, probes: Probes, grid: Table, has_removed_ids: bool) -> RowIdentity:
         """What a selection keeps in order to know this table again."""
         n_rows, index = len(self.flagged), self._index
         columns = {"ids": self.ids, "index": index, "labels": self.y, "flags": self.flagged}
-        if isinstance(self.features, Partitioned):
-            probes = self.features.probes
-            digests = (
-                take_survey(n_rows, columns, {}).digests | self.features.probe_digests()
-            )
+        if isinstance(grid, Partitioned):
+            digests = take_survey(n_rows, columns, {}).digests | grid.probe_digests()
         else:
-            grid = self.matrix if is_numeric else as_grid(self.features)
-            probes = Probes.choose(self.features, grid, n_rows)
             digests = take_survey(n_rows, columns, probes.sources(grid)).digests
         is_default = index is None or index.equals(pd.RangeIndex(n_rows))
         names_rows = not is_default and index.is_unique
@@ -122,9 +134,7 @@ def _separate_ids(X: Table, ids: Table) -> tuple[Table, Table, Hashable]:
     """X without its id column, the ids, and the name of a column that holds them."""
     names, name = column_names(X) or [], ids if isinstance(ids, str) else series_name(ids)
     if isinstance(ids, str):
-        if ids not in names:
-            raise ValueError(f"ids={ids!r} is not the name of a column of X.")
-        ids = X[ids]
+        ids = column_named(ids, X)
     elif name not in names or not (is_dask(X) or digest_rows(X[name]) == digest_rows(ids)):
         return X, ids, name
     features = take_columns(X, [each for each in names if each != name])

@@ -21,7 +21,7 @@ from scipy import sparse
 from .._typing import Matrix, Table
 from .matrices import NUMBER_KINDS, as_array, as_grid, column_at
 from .rows import Rows
-from .tables import is_frame
+from .tables import is_frame, is_pandas, wrap
 from .threads import Scratch
 
 Keys: TypeAlias = NDArray[np.uint64]
@@ -90,6 +90,8 @@ def row_keys(table: Table, *, rounded: bool = False) -> Keys:
         table = table.to_frame(name=range(table.nlevels))
     grid = as_grid(table)
     width = grid.shape[1]
+    if is_frame(grid) and width > 1 and _are_all_floats(grid):
+        grid = as_array(grid)
     if sparse.issparse(grid) or (
         width > 1 and not is_frame(grid) and grid.dtype.kind == "f"
     ):
@@ -148,6 +150,14 @@ def cell_keys(cells: NDArray, rounded: bool) -> Keys:
             lost = cells - cells.astype(np.float64).astype(cells.dtype)
         keys += mix(lost.astype(np.uint64))
     return keys
+
+
+def _are_all_floats(frame: Table) -> bool:
+    if is_pandas(frame):
+        return all(
+            isinstance(each, np.dtype) and each.kind == "f" for each in {*frame.dtypes}
+        )
+    return all(each.is_float() for each in wrap(frame).schema.values())
 
 
 def _canonical(numbers: NDArray, rounded: bool) -> NDArray:

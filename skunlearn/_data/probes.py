@@ -9,7 +9,7 @@ from scipy import sparse
 
 from .._typing import Table
 from .hashing import KeySource, cell_keys, join_keys, key_source, row_keys
-from .matrices import as_matrix, column_at
+from .matrices import as_grid, as_matrix, column_at
 from .tables import column_names, is_frame, series_name, take_columns, take_rows
 
 #: The position that stands for whole rows.
@@ -57,6 +57,11 @@ class Probes:
         if n_distinct < exact or (2 * n_distinct < 1.5 * len(rows) and width > len(chosen)):
             chosen.append(ALL_COLUMNS)
         return cls(names, width, tuple(chosen), rounded == exact)
+
+    @classmethod
+    def whole(cls, features: Table) -> "Probes":
+        """Every column, to the last bit."""
+        return cls(_names(features), as_grid(features).shape[1], (ALL_COLUMNS,), False)
 
     def sources(self, grid: Table) -> dict[int, KeySource]:
         """The keys of each probe, if ``grid`` is laid out like the features."""

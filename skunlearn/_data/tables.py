@@ -194,3 +194,12 @@ def match_columns(
             f"{sorted(missing, key=str)[:5]}; unexpected: {sorted(extra, key=str)[:5]}."
         )
     return take_columns(table, names)
+
+
+def column_named(ids: Table, X: Table) -> Table:
+    """The column of ``X`` that ``ids`` names, or ``ids`` itself if it is no name."""
+    if not isinstance(ids, str):
+        return ids
+    if ids not in (column_names(X) or []):
+        raise ValueError(f"ids={ids!r} is not the name of a column of X.")
+    return X[ids]

@@ -13,6 +13,8 @@ from .._typing import Floats, Positions
 
 @dataclass(frozen=True)
 class Loss:
+    #: It is 0 at a perfect fit, given z and the target.
+    value: Callable[[Floats, Floats], Floats]
     #: The derivative in z, to a few units of rounding, given z and the target.
     residual: Callable[[Floats, Floats], Floats]
     #: Values ``a``: the second derivative is ``diag(a)``, less ``a a'`` if coupled.
@@ -43,10 +45,23 @@ def _logistic_curvature(z: Floats) -> Floats:
 
 
 #: Its targets are the signs -1 and 1.
-LOGISTIC = Loss(_logistic_residual, _logistic_curvature, 1.0)
-MULTINOMIAL = Loss(_multinomial_residual, softmax, math.sqrt(2), coupled=True)
-POISSON = Loss(lambda z, y: np.exp(z) - y, np.exp, 1.0)
-SQUARED = Loss(np.subtract, np.ones_like, 0.0)
+LOGISTIC = Loss(
+    lambda z, sign: -special.log_expit(sign * z),
+    _logistic_residual,
+    _logistic_curvature,
+    1.0,
+)
+MULTINOMIAL = Loss(
+    lambda z, one_hot: -special.log_softmax(z, axis=1) * one_hot,
+    _multinomial_residual,
+    softmax,
+    math.sqrt(2),
+    coupled=True,
+)
+POISSON = Loss(
+    lambda z, y: special.kl_div(y, np.exp(z)), lambda z, y: np.exp(z) - y, np.exp, 1.0
+)
+SQUARED = Loss(lambda z, y: np.square(z - y) / 2, np.subtract, np.ones_like, 0.0)
 
 
 def encode_classes(codes: Positions, n_classes: int) -> tuple[Loss, Floats]:

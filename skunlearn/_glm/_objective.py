@@ -44,6 +44,11 @@ class Objective:
             self.design.subset(positions), self.loss, targets, weights, self.penalty
         )
 
+    def value(self, parameters: Floats, outputs: Floats) -> float:
+        with np.errstate(over="ignore", invalid="ignore"):
+            losses = self._weighted(self.loss.value(outputs, self.targets), slice(None))
+        return float(losses.sum() + np.vdot(self.penalties, np.square(parameters)) / 2)
+
     def gradient(self, parameters: Floats) -> tuple[Floats, Floats]:
         """The gradient, and the rows' outputs z."""
         outputs = np.empty_like(self.targets)

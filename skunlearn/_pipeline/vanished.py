@@ -67,14 +67,18 @@ class VanishedClasses:
     ) -> Pipeline:
         if len(self.remaining) == 1:
             return _fit_sole_class(pipeline, X, y, params)
-        for part in nested_estimators(pipeline):
+        self.adapt_settings(pipeline)
+        params = {name: self._adapt(name.split("__")[-1], v) for name, v in params.items()}
+        params = restrict_validation_sets(params, self._is_remaining, self.encode)
+        return pipeline.fit(X, self.encode(y), **params)
+
+    def adapt_settings(self, estimator: Estimator) -> None:
+        """Change the settings that speak of all the classes, in place."""
+        for part in nested_estimators(estimator):
             settings = part.get_params(deep=False)
             adapted = {name: self._adapt(name, value) for name, value in settings.items()}
             if changed := {k: v for k, v in adapted.items() if v is not settings[k]}:
                 part.set_params(**changed)
-        params = {name: self._adapt(name.split("__")[-1], v) for name, v in params.items()}
-        params = restrict_validation_sets(params, self._is_remaining, self.encode)
-        return pipeline.fit(X, self.encode(y), **params)
 
     def encode(self, y: Table) -> Table:
         """The labels as the model knows them. A class that it does not know is -1."""

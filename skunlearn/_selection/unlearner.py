@@ -21,15 +21,16 @@ from .._data.samples import EmbeddedSamples, Samples, samples_from_pair, samples
 from .._data.tables import as_filled_table, match_columns
 from .._meta import is_active, is_frozen, nested_estimators, seeded_copy, without_learning
 from .._typing import Estimator, Positions, Table
-from ..certificates import FamilyMisfitWarning
+from ..certificates import FamilyMisfitWarning, SelectionCertificate
+from ..certificates._ids import digest_ids
 from ..certificates._issue import gather_evidence, issue
-from ..certificates._record import digest_ids
 from ..families import Family
 from ..strategies import Random, Strategy
 from ..strategies._metrics import METRICS
 from ..strategies._problem import Problem
 from ..strategies._registry import resolve
 from .path import Path
+from .sealing import Sealer
 from .selection import Selection
 from .target import Target, smallest_certified_budget
 
@@ -103,6 +104,8 @@ class DistributionalUnlearner(BaseEstimator):
     >>> unlearner.ranking_
     array([1, 3, 2, 0])
     """
+
+    certify_: SelectionCertificate
 
     __metadata_request__fit = dict.fromkeys(
         ["forget", "retain", "y_forget", "y_retain", "forget_groups", "retain_groups"],
@@ -317,18 +320,21 @@ class DistributionalUnlearner(BaseEstimator):
         """
         seed, positions = self._check_params(), table.forget_positions
         samples = samples_from_table(table, _seeded(embedding, seed))
-        removed_ids = None
+        probes, grid = table.probed(not isinstance(samples, EmbeddedSamples))
+        sealer, removed_ids = Sealer(table, samples, probes), None
 
         def ids_to_digest(within: Positions) -> NDArray:
             nonlocal removed_ids
             removed_ids = table.ids_of(positions[within])
-            return positions[within] if removed_ids is None else removed_ids
+            if removed_ids is None:
+                return positions[within]
+            return removed_ids if table.units is None else pd.unique(removed_ids)
 
         self._fit(samples, seed, ids_to_digest, searched)
         keep_mask = np.ones(len(table.flagged), dtype=bool)
         keep_mask[positions[self.removed_forget_indices_]] = False
-        is_numeric = not isinstance(samples, EmbeddedSamples)
-        identity = table.identity(is_numeric, removed_ids is not None)
+        identity = table.identity(probes, grid, removed_ids is not None)
+        self.certify_ = replace(self.certify_, seal=sealer.seal(keep_mask))
         return Selection(keep_mask, removed_ids, self.certify_, identity)
 
     def _rank_table(self, table: FlaggedTable, embedding: Embedding) -> Ranking:

@@ -4,6 +4,8 @@ from ._audit import Certificate
 from ._guarantee import Guarantee, Levels, LossBounds
 from ._joint import JointCertificate, compose
 from ._record import FamilyMisfitWarning, Group, SelectionCertificate
+from ._seal import Seal
+from ._verification import Verification
 
 __all__ = [
     "Certificate",
@@ -13,6 +15,8 @@ __all__ = [
     "JointCertificate",
     "Levels",
     "LossBounds",
+    "Seal",
     "SelectionCertificate",
+    "Verification",
     "compose",
 ]

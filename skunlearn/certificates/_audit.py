@@ -2,13 +2,13 @@
 
 import json
 from abc import ABC, abstractmethod
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from ._codec import decode, encode
 from ._report import Report
 
 FORMAT = "skunlearn-certificate"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_JSON_LENGTH = 50_000_000
 
 
@@ -57,15 +57,29 @@ class Certificate(ABC):
             raise ValueError(f"The certificate is not valid JSON: {error}") from error
         if not isinstance(stored, dict) or stored.pop("format", None) != FORMAT:
             raise ValueError(f'This JSON is no certificate: it lacks "format": "{FORMAT}".')
-        if (version := stored.pop("format_version", None)) != FORMAT_VERSION:
+        if (version := stored.pop("format_version", None)) not in (1, FORMAT_VERSION):
             raise ValueError(
                 f"The certificate has format version {version!r}, and this skunlearn "
-                f"reads version {FORMAT_VERSION}. A newer one needs a newer skunlearn."
+                f"reads up to version {FORMAT_VERSION}. Install a newer skunlearn."
             )
         kinds = {kind._kind: kind for kind in cls.__subclasses__() or [cls]}
         if (kind := str(stored.pop("kind", None))) not in kinds:
             raise ValueError(f"{cls.__name__} reads the kinds {list(kinds)}; got {kind!r}.")
+        if version == 1:
+            _upgrade_version_1(stored, kind)
         try:
             return decode(stored, kinds[kind], "certificate")
         except RecursionError as error:
             raise ValueError("The certificate is nested too deeply.") from error
+
+
+def _upgrade_version_1(stored: dict[str, Any], kind: str) -> None:
+    """Add the fields of version 2. Nothing was sealed, and every removal took steps."""
+    if kind in ("selection", "removal"):
+        stored["seal"] = None
+    if kind == "removal":
+        stored |= {"method": "newton", "not_covered": []}
+    if kind == "joint" and isinstance(parts := stored.get("parts"), list):
+        for part in parts:
+            if isinstance(part, dict):
+                _upgrade_version_1(part, "selection")

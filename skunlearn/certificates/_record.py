@@ -1,21 +1,22 @@
 """The certificate of a selection."""
 
-import hashlib
-import json
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-import numpy as np
-import pandas as pd
-
+from .._data.contents import read_contents
 from .._data.groups import Label
+from .._data.tables import column_named
+from .._typing import Estimator, Table
 from ..bounds import Bound
 from ..tradeoff import TradeOff
 from ._audit import Certificate
 from ._guarantee import Levels
+from ._ids import ids_match
 from ._planning import Geometry, planning_bound
 from ._report import Report
+from ._seal import Seal
+from ._verification import Verification
 from ._wording import explain_selection
 
 
@@ -70,6 +71,9 @@ class SelectionCertificate(Certificate, Levels):
         The SHA-256 digest of the removed ids; see :meth:`matches`.
     library_version : str
         The version of skunlearn that issued it.
+    seal : Seal or None
+        The time, and what :meth:`verify` compares with. It plays no part in ``==``, and is
+        None in a file of format version 1.
     """
 
     _kind: ClassVar[str] = "selection"
@@ -91,6 +95,7 @@ class SelectionCertificate(Certificate, Levels):
     seed: int
     removed_digest: str
     library_version: str
+    seal: Seal | None = field(default_factory=Seal, compare=False)
 
     def __post_init__(self) -> None:
         if not (0 < self.delta < 1 and 0 <= self.n_removed <= self.n_forget):
@@ -128,28 +133,49 @@ class SelectionCertificate(Certificate, Levels):
         ``removed_indices`` if it has none. After ``fit`` they are the
         ``removed_forget_indices_``.
         """
-        return digest_ids(removed_ids) == self.removed_digest
+        return ids_match(removed_ids, self.removed_digest)
+
+    def verify(
+        self,
+        X: Table,
+        y: Table = None,
+        *,
+        sample_weight: Table = None,
+        ids: Table = None,
+        model: Estimator = None,
+        history: Iterable[Certificate] = (),
+    ) -> Verification:
+        """Check that these are the rows that stayed, in any order and any container.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, frame or Dask collection
+            The rows that stayed. Columns match by name, and others are ignored.
+        ids : array-like, str or None, default=None
+            Their ids, or the name of the column of ``X`` that holds them.
+        y, sample_weight, model, history
+            They are taken as by a removal's certificate. A selection records none of
+            them, and the result says so.
+
+        Returns
+        -------
+        verification : Verification
+        """
+        result, n_kept = Verification(), self.n_forget + self.n_retain - self.n_removed
+        if not result._open(self.seal) or self.seal is None:
+            return result
+        n_rows, content = read_contents(X, "X", self.seal.probes)
+        result._count(n_rows, n_kept)
+        result._compare_features(self.seal, content)
+        ids = column_named(ids, X)
+        id_content = None if ids is None else read_contents(ids, "ids", None)[1]
+        result._compare(self.seal, "ids", id_content)
+        for name, given in [("y", y), ("sample_weight", sample_weight), ("model", model)]:
+            result._compare(self.seal, name, None if given is None else name)
+        return result
 
     def _labels(self) -> tuple[list[Label], list[Label]]:
         return [g.label for g in self.forget_groups], [g.label for g in self.retain_groups]
 
     def _report(self) -> Report:
         return explain_selection(self)
-
-
-def digest_ids(ids: Iterable[Any]) -> str:
-    """SHA-256 of the sorted ids: integers as 64-bit words, others as JSON strings."""
-    listed = ids if hasattr(ids, "__array__") else list(ids)
-    index = pd.Index(listed, copy=False, tupleize_cols=False)
-    if index.empty or (
-        index.inferred_type == "integer"
-        and (index.dtype.kind == "i" or index.max() < 2**63)
-    ):
-        words = index.to_numpy(dtype="<i8")
-        words = np.sort(words) if np.any(words[1:] < words[:-1]) else words
-        return hashlib.sha256(np.ascontiguousarray(words).data).hexdigest()
-    texts = [
-        ", ".join(map(str, each)) if isinstance(each, tuple) else str(each)
-        for each in index.tolist()
-    ]
-    return hashlib.sha256(json.dumps(sorted(texts)).encode()).hexdigest()

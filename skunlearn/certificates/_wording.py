@@ -40,6 +40,7 @@ def explain_selection(c: SelectionCertificate) -> Report:
         f"{c.library_version}.",
         f"Removed ids: SHA-256 {c.removed_digest}",
     ]
+    record += [f"Issued at {c.seal.time}."] if c.seal else []
     columns: dict[str, Guarantee] = {"nothing deleted": c.nothing_deleted}
     columns |= {"this selection": c, "everything deleted": c.everything_deleted}
     return Report(

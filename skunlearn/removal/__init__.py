@@ -1,4 +1,4 @@
-"""Certified removal of rows from a trained linear model, after Zou et al."""
+"""Certified removal of rows from a trained model."""
 
 from ._certificate import RemovalCertificate
 from ._estimator import CertifiedUnlearner

@@ -2,20 +2,20 @@
 
 import copy
 import inspect
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.validation import validate_data
 
 from .._checks import check_range
 from .._glm._design import Design
 from .._glm._losses import POISSON, SQUARED, encode_classes
 from .._glm._objective import Objective
 from .._glm._penalty import penalty_strength
-from .._meta import is_stateless, transform_by, walk
+from .._meta import walk
 from .._typing import Estimator, Floats, Mask, Table
 
 _DEFAULTS = {
@@ -30,26 +30,23 @@ _UNDERSTOOD = {
 }
 
 
-def linear_part(estimator: Estimator) -> Estimator:
-    """The model at the end of any pipelines, checked to be one that is covered."""
-    *front, (_, model) = walk(estimator) or [("", estimator)]
-    for name, step in front:
-        # A sampler has no transform, and would change the rows that the model sees.
-        if not (is_stateless(step) and hasattr(step, "transform")):
-            raise ValueError(
-                f"The step {name!r} learns from the rows, so it would keep what the "
-                "removed ones taught it. Use a stateless step such as HashingVectorizer, "
-                "or a FrozenEstimator fitted on other data, or refit with "
-                "make_unlearning_pipeline."
-            )
-    if type(model) not in _DEFAULTS:
-        raise ValueError(
-            "Certified removal covers LogisticRegression, Ridge and PoissonRegressor, "
-            f"alone or at the end of a stock Pipeline; got {type(model).__name__}."
-        )
-    if (obstacle := _obstacle(model)) is not None:
-        raise ValueError(f"Certified removal does not cover {model!r}: {obstacle}.")
-    return model
+class NoBoundError(ValueError):
+    """Newton steps cannot be certified for this problem, so it takes a refit."""
+
+
+def last_step(estimator: Estimator) -> Estimator:
+    return (walk(estimator) or [("", estimator)])[-1][1]
+
+
+def why_no_steps(estimator: Estimator) -> str | None:
+    """Why Newton steps are not known to lead to the estimator's refit, or else None."""
+    for name, step in walk(estimator)[:-1]:
+        if not hasattr(step, "transform") or hasattr(step, "fit_resample"):
+            return f"the step {name!r} changes the rows that the model sees"
+    if type(model := last_step(estimator)) not in _DEFAULTS:
+        kinds = "LogisticRegression, Ridge and PoissonRegressor"
+        return f"they cover {kinds}; got {type(model).__name__}"
+    return _obstacle(model)
 
 
 def _obstacle(model: Estimator) -> str | None:
@@ -68,19 +65,6 @@ def _obstacle(model: Estimator) -> str | None:
     if model.solver == "liblinear" and model.fit_intercept:
         return "liblinear penalises the intercept, which is another objective; use lbfgs"
     return None
-
-
-def features_for(estimator: Estimator, X: Table) -> Table:
-    """What the model at the end of ``estimator`` sees of ``X``."""
-    return transform_by((step for _, step in walk(estimator)[:-1]), X)
-
-
-def fit_weighted(estimator: Estimator, X: Table, y: Table, sample_weight: Table) -> None:
-    """Fit step by step, so that the weights reach the model with routing on or off."""
-    *front, (_, model) = walk(estimator)
-    for _, step in front:
-        X = step.fit(X, y).transform(X)
-    model.fit(X, y, sample_weight=sample_weight)
 
 
 def check_labels(model: Estimator, y: NDArray) -> None:
@@ -133,10 +117,9 @@ def _classification(
     scheme = getattr(model, "multi_class", None)
     one_against_rest = len(classes) > 2 and (scheme == "ovr" or model.solver == "liblinear")
     if one_against_rest or (len(classes) == 2 and scheme == "multinomial"):
-        raise ValueError(
+        raise NoBoundError(
             f"With {len(classes)} classes, {model!r} has another objective than the "
-            "binary or multinomial one that is certified. Use the default solver and "
-            "multi_class."
+            "binary or multinomial one that Newton steps cover."
         )
     if not present.all():
         codes = np.maximum(present.cumsum() - 1, 0)[codes]
@@ -170,19 +153,23 @@ def read_parameters(model: Estimator, classes: NDArray | None) -> Floats:
 
 
 def with_parameters(
-    estimator: Estimator, parameters: Floats, classes: NDArray | None
+    model: Estimator, parameters: Floats, classes: NDArray | None, features: Table
 ) -> Estimator:
-    """A copy of ``estimator`` that holds these parameters, and nothing of its old fit."""
-    estimator = copy.deepcopy(estimator)
-    model: Any = linear_part(estimator)
+    """A copy of ``model`` that holds these parameters, and nothing of its old fit.
+
+    If the steps before it were refitted, ``features`` has what they now give.
+    """
+    model = copy.deepcopy(model)
+    if features is not None:
+        validate_data(model, features, skip_check_array=True)
     coef = np.array(parameters[: model.n_features_in_].T, order="C")
     intercept = parameters[-1].copy() if model.fit_intercept else np.zeros(len(coef))
     if classes is not None:
         model.classes_, model.coef_, model.intercept_ = classes, coef, intercept
     else:
-        model.coef_ = coef.reshape(model.coef_.shape)
+        model.coef_ = coef.reshape(*model.coef_.shape[:-1], -1)
         if model.fit_intercept:
             model.intercept_ = intercept.reshape(np.shape(model.intercept_))[()]
     if model.n_iter_ is not None:
         model.n_iter_ = model.n_iter_ * 0
-    return estimator
+    return model

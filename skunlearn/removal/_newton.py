@@ -23,6 +23,7 @@ from ._error_bound import (
     safe_inverse,
     summation_error,
 )
+from ._models import NoBoundError
 from ._preconditioner import Preconditioner
 
 # Problems that converge at all need a handful of each.
@@ -58,13 +59,18 @@ class QuickCheck:
         self._likely_mu = max(float(np.min(objective.penalty)), self._sampled_mu)
         self._rounding, self._n_calls = 0.0, 0
 
+    @property
+    def likely_enough(self) -> float:
+        """The length of a gradient that would probably give a bound within the radius."""
+        return 0.95 * self._likely_mu * self._radius
+
     def __call__(self, iterate: Iterate) -> ErrorBound | None:
         """A bound within the radius, or one that rounding keeps above it, or None."""
         objective, radius = self._objective, self._radius
         self._n_calls += 1
         if self._n_calls % 16 == _EARLY_STEPS:
             self._rounding = summation_error(objective, iterate)
-        worth_checking = max(0.95 * self._likely_mu * radius, self._rounding)
+        worth_checking = max(self.likely_enough, self._rounding)
         if not np.linalg.norm(iterate.gradient) <= worth_checking:
             return None
         mu = self._sampled_mu
@@ -93,14 +99,15 @@ def converge(
     radius: float,
 ) -> Solution:
     """Step until the error bound is at most ``radius``, or raise."""
-    preconditioner = preconditioner or Preconditioner.at(objective, current.outputs)
+    preconditioner = preconditioner or Preconditioner.cheapest(objective, current.outputs)
     check = QuickCheck(objective, current, radius)
-    steps = _renewing_steps(objective, current, preconditioner)
+    steps = _renewing_steps(objective, current, preconditioner, check.likely_enough)
     for n_steps, (current, preconditioner) in enumerate(steps):
         if (bound := check(current)) is None:
             continue
         if bound.value <= radius:
-            return Solution(current.parameters, bound.value, n_steps, preconditioner)
+            stored = preconditioner.after(n_steps)
+            return Solution(current.parameters, bound.value, n_steps, stored)
         break
     parameters, error_bound, more = _converge_carefully(
         objective, current, radius, preconditioner
@@ -109,19 +116,26 @@ def converge(
 
 
 def _renewing_steps(
-    objective: Objective, current: Iterate, preconditioner: Preconditioner
+    objective: Objective, current: Iterate, preconditioner: Preconditioner, goal: float
 ) -> Iterator[tuple[Iterate, Preconditioner]]:
-    """The start and the steps after it, with a better preconditioner whenever that pays."""
+    """The start and the steps after it, with a better preconditioner whenever that pays.
+
+    ``goal`` is the length of the gradient at which the steps are likely to end.
+    """
     yield current, preconditioner
     # Refactoring pays once the steps since the last factor have cost as much.
     patience = int(np.clip(current.parameters.size // 8, 10, 200))
     n_revised = len(current.parameters) // 7
     for n_renewals in range(_MAX_RENEWALS):
-        on_track = np.linalg.norm(current.gradient) / _GOOD_PROGRESS
+        lengths = [np.linalg.norm(current.gradient)]
         steps = islice(descend(objective, current, preconditioner), 1, None)
         for n_taken, (current, _) in enumerate(steps, 1):
             yield current, preconditioner
-            slow = n_taken == _FIRST_STEPS and np.linalg.norm(current.gradient) > on_track
+            lengths.append(np.linalg.norm(current.gradient))
+            if _steps_left(lengths, goal) > max(preconditioner.steps_before_factoring, 0):
+                preconditioner = Preconditioner.at(objective, current.outputs)
+                break
+            slow = n_taken == _FIRST_STEPS and lengths[-1] > lengths[0] / _GOOD_PROGRESS
             if slow and not n_renewals and preconditioner.can_revise(n_revised):
                 preconditioner = preconditioner.refreshed(
                     objective, current.outputs, n_revised
@@ -132,6 +146,15 @@ def _renewing_steps(
                 break
         else:
             return
+
+
+def _steps_left(lengths: list, goal: float) -> float:
+    """A forecast from the last few lengths of the gradient, or 0 if it is too early."""
+    if len(lengths) <= _EARLY_STEPS + 1 or not lengths[-1] > goal > 0:
+        return 0.0
+    recent = lengths[len(lengths) // 3 :]
+    rate = math.log(max(recent[0] / min(recent), 1.01)) / (len(recent) - 1)
+    return math.log(lengths[-1] / goal) / rate
 
 
 def _converge_carefully(
@@ -158,12 +181,7 @@ def _converge_carefully(
         if bound.floor > radius and bound.gradient_part <= bound.rounding_part:
             break
     reached = f"came within {best:.2g}" if best < math.inf else "found no bound"
-    raise ValueError(
-        f"The model could not be certified to lie within radius={radius:.2g} of an exact "
-        f"refit: the steps {reached}, and it is left as it was. The classes may be nearly "
-        "separable, or the columns far off centre. A stronger penalty, scaled features or "
-        "a larger radius (and so more noise) will help."
-    )
+    raise NoBoundError(f"The radius is {radius:.2g}, and the steps {reached}.")
 
 
 def exact_newton(objective: Objective, current: Iterate, n_steps: int) -> Solution:

@@ -3,15 +3,40 @@
 import math
 import os
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import gammaincinv, ndtri
+from scipy.special import gammainccinv, gammaincinv, ndtri
 
 from .._glm._losses import SQUARED
 from .._glm._objective import Objective
 from .._typing import Floats
 
 NOISES = ["gaussian", "laplace"]
+#: With epsilon="auto", the guarantee of this many releases together has an epsilon of 1.
+N_PLANNED_RELEASES = 1000
+
+
+@dataclass(frozen=True)
+class NoiseSettings:
+    kind: str
+    epsilon: float
+    #: None stands for the default.
+    radius: float | None
+    seed: list[int] | None
+
+
+def default_epsilon(kind: str) -> float:
+    share = 1 / N_PLANNED_RELEASES
+    # A little less, so that rounding cannot lift the total above 1.
+    return (math.sqrt(share) if kind == "gaussian" else share) * (1 - 1e-12)
+
+
+def noise_length(kind: str, size: int, scale: float, failure: float) -> float:
+    """A length that the noise exceeds with the probability ``failure``."""
+    if kind == "gaussian":
+        return scale * math.sqrt(2 * gammainccinv(size / 2, failure))
+    return scale * float(gammainccinv(size, failure))
 
 
 def draw_noise(kind: str, size: int, scale: float, seed: list[int] | None) -> Floats:
@@ -27,20 +52,19 @@ def draw_noise(kind: str, size: int, scale: float, seed: list[int] | None) -> Fl
     return scale * gammaincinv(size, uniform[0]) * normal / np.linalg.norm(normal)
 
 
-def default_radius(
-    objective: Objective, n_parameters: int, kind: str, epsilon: float
-) -> float:
+def default_radius(objective: Objective, n_parameters: int, noise: NoiseSettings) -> float:
     """The radius at which the noise moves a typical row's output by 1e-6 to 1e-4.
 
-    The larger problems, where rounding is coarser, get the more. It depends only on
-    the rows that remain: anything else would show in the noise's scale.
+    Large problems and small epsilons, where rounding gets in the way, get the more. It
+    depends only on the rows that remain: anything else would show in the noise's scale.
     """
     remaining = objective.weights > 0
     length = math.sqrt(np.mean(objective.design.row_norms[remaining] ** 2)) or 1.0
-    shift = float(np.clip(1e-11 * np.count_nonzero(remaining) * length, 1e-6, 1e-4))
+    epsilon = min(noise.epsilon, 1)
+    shift = float(np.clip(1e-11 * remaining.sum() * length / epsilon, 1e-6, 1e-4))
     if objective.loss is SQUARED:
         targets = objective.targets[remaining]
         # In the targets' units. Far off centre, float64 resolves no finer than this.
         shift *= float(max(targets.std(axis=0).max(), 1e-4 * np.abs(targets).max())) or 1.0
-    per_coordinate = 1 if kind == "gaussian" else math.sqrt(n_parameters + 1)
-    return shift * min(epsilon, 1) / (length * per_coordinate)
+    per_coordinate = 1 if noise.kind == "gaussian" else math.sqrt(n_parameters + 1)
+    return shift * epsilon / (length * per_coordinate)

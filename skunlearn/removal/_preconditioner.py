@@ -16,6 +16,9 @@ from .._typing import Floats, Mask, Positions
 
 # An inverse of this side takes 134 MB, and some seconds to form.
 _MAX_FACTORED = 4096
+# A factor saves at least so many steps, and about as many remain with it.
+_STEPS_SAVED = 6
+_N_SAMPLED = 4000
 
 
 @dataclass(frozen=True)
@@ -29,14 +32,32 @@ class Preconditioner:
     curvatures: Floats | None = None
     #: Multiplies by the Hessian of the rows that are going, and so holds those rows.
     lost: Callable[[Floats], Floats] | None = None
+    #: For a diagonal that stands in for a factor: the steps that it may still cost.
+    steps_before_factoring: float = math.inf
+
+    @classmethod
+    def cheapest(cls, objective: Objective, outputs: Floats) -> "Preconditioner":
+        """The diagonal, unless a factor costs no more than the few steps that it saves."""
+        cost = _factor_cost(objective)
+        if cost <= _STEPS_SAVED:
+            return cls.at(objective, outputs)
+        # Dense rows are alike enough for a sample to give the diagonal.
+        step = 1 if objective.design.rows.is_sparse else max(len(outputs) // _N_SAMPLED, 1)
+        if step > 1:
+            rows = np.arange(0, len(outputs), step)
+            objective, outputs = objective.restricted(rows), outputs[rows]
+            objective = replace(objective, weights=step * objective.weights)
+        inverse, size = InverseHessian(objective, outputs, 0), len(objective.penalties)
+        is_possible = size <= _affordable_side(objective, step)
+        allowance = cost + _STEPS_SAVED if is_possible else math.inf
+        return cls(inverse, np.empty((0, size)), np.empty((0, 1)), None, None, allowance)
 
     @classmethod
     def at(
         cls, objective: Objective, outputs: Floats, *, stalled: bool = False
     ) -> "Preconditioner":
         """As much of the inverse as costs about a pass to apply, unless ``stalled``."""
-        affordable = max(512, math.isqrt(8 * objective.design.n_stored * outputs.shape[1]))
-        limit = _MAX_FACTORED if stalled else min(affordable, _MAX_FACTORED)
+        limit = _MAX_FACTORED if stalled else _affordable_side(objective)
         try:
             inverse = InverseHessian(objective, outputs, limit)
         except np.linalg.LinAlgError:
@@ -51,6 +72,11 @@ class Preconditioner:
         step = self._solve(gradient)
         # Two terms of the series for the inverse of a difference.
         return step if self.lost is None else step + self._solve(self.lost(step))
+
+    def after(self, n_steps: int) -> "Preconditioner":
+        """Steps that a factor would have saved count towards making one."""
+        wasted = max(n_steps - _STEPS_SAVED, 0)
+        return replace(self, steps_before_factoring=self.steps_before_factoring - wasted)
 
     def can_revise(self, n_rows: int) -> bool:
         """Whether that is possible, and cheaper than a new factor."""
@@ -107,3 +133,21 @@ class Preconditioner:
         correction = np.vstack([self.correction, correction])
         signs = np.vstack([self.signs, np.sign(core)[:, np.newaxis]])
         return replace(self, correction=correction, signs=signs, curvatures=curvatures)
+
+
+def _affordable_side(objective: Objective, multiple: int = 1) -> int:
+    """The side of an inverse that costs about as much to apply as ``multiple`` passes."""
+    n_products = multiple * objective.design.n_stored * objective.targets.shape[1]
+    return min(max(512, math.isqrt(8 * n_products)), _MAX_FACTORED)
+
+
+def _factor_cost(objective: Objective) -> float:
+    """The time to form and invert the Hessian, in steps. The constants were measured."""
+    design, n_outputs = objective.design, objective.targets.shape[1]
+    is_whole = objective.hessian_side <= _affordable_side(objective)
+    side = objective.hessian_side if is_whole else design.n_parameters
+    n_blocks = n_outputs * (n_outputs + 1) / 2 if side > design.n_parameters else n_outputs
+    per_value = design.n_stored / len(design) * (2 if design.rows.is_sparse else 1 / 16) + 2
+    # A step on a small table is mostly the interpreter's time.
+    step = design.n_stored * math.sqrt(n_outputs) + 300_000
+    return (n_blocks * design.n_stored * per_value + side**3 / 20) / step

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -10,14 +11,16 @@ from numpy.typing import NDArray
 from .._checks import check_range
 from .._data import tables
 from .._data.aligned import check_per_row, check_weights
-from .._data.hashing import Digest, Keys, block_keys, row_keys
+from .._data.contents import content_of, id_keys
+from .._data.hashing import Digest, Keys, block_keys, mix, row_keys
 from .._data.matrices import as_array, as_matrix
+from .._data.probes import Probes
 from .._data.rows import Rows
 from .._data.threads import Scratch
 from .._glm._design import Design
 from .._glm._objective import Objective
 from .._typing import Estimator, Floats, Mask, Table
-from ._models import build_objective, features_for, linear_part
+from ._models import build_objective
 
 #: A sealed digest of each argument, which together recognise one table in one order.
 Signature: TypeAlias = dict[str, Digest]
@@ -27,7 +30,7 @@ _ARGUMENTS = ("X", "y", "sample_weight")
 
 @dataclass(frozen=True)
 class Refit:
-    """What a refit on the remaining rows would minimise."""
+    """What a refit of a linear model on the remaining rows would minimise."""
 
     objective: Objective
     classes: NDArray | None
@@ -36,44 +39,92 @@ class Refit:
     #: The model's parameters that the objective has. A refit sets the others to zero.
     used: Mask | slice
 
+    @classmethod
+    def of(
+        cls,
+        model: Estimator,
+        design: Design,
+        y: NDArray,
+        weights: Floats,
+        keep: Mask | None = None,
+        *,
+        whole: bool = False,
+    ) -> "Refit":
+        """The refit on the rows ``keep``. It has empty columns only if ``whole``."""
+        keep = np.ones(len(y), dtype=bool) if keep is None else keep
+        design.rows.check_finite(design.row_norms)
+        design, used = (design, slice(None)) if whole else design.without_empty_columns()
+        objective, classes = build_objective(model, design, y, weights, keep)
+        return cls(objective, classes, weights * ~keep, used)
+
+
+def design_for(model: Estimator, features: Table, *, is_new: bool = False) -> Design:
+    """The model's rows. Unless they come from ``is_new`` steps, their width is its own."""
+    rows, expected = Rows(as_matrix(features, "X"), "X"), model.n_features_in_
+    if rows.n_features != expected and not is_new:
+        raise ValueError(f"X has {rows.n_features} features; the model has {expected}.")
+    return Design(rows, model.fit_intercept)
+
 
 class TrainingTable:
-    """Checked arguments for ``estimator``, with a frame's columns in its order."""
+    """Checked arguments of a fit, with a frame's ``columns`` in the model's order.
+
+    ``labels`` is y as it came, which may be None, and ``y`` is an array in any case.
+    """
+
+    #: The rows of X, if a linear model sees them as they are.
+    design: Design | None = None
 
     def __init__(
-        self,
-        estimator: Estimator,
-        X: Table,
-        y: Table,
-        sample_weight: Table,
-        columns: list[Hashable] | None,
+        self, X: Table, y: Table, sample_weight: Table, columns: list[Hashable] | None
     ) -> None:
-        self._estimator, self._model = estimator, linear_part(estimator)
         self.X = tables.match_columns(
             tables.as_filled_table(X, "X"), "X", columns, "the fitted rows"
         )
         self.columns = columns or tables.column_names(self.X)
-        if y is None:
-            raise ValueError("The model requires y to be passed, but the target y is None.")
-        self.y: NDArray = as_array(check_per_row(y, "y", self.X, "X"))
+        self.labels = None if y is None else check_per_row(y, "y", self.X, "X")
         self.weights: Floats = np.ones(tables.count_rows(self.X))
-        if sample_weight is not None:
+        self.is_weighted = sample_weight is not None
+        if self.is_weighted:
             given = check_weights(sample_weight, self.X)
             self.weights *= (
                 check_range(sample_weight, "sample_weight", 0) if given is None else given
             )
-        #: It is None if the model is behind other steps, and so does not see X itself.
-        self.design = self._design_of(self.X) if self._model is estimator else None
+        self.y: NDArray = np.zeros(len(self)) if y is None else as_array(self.labels)
         self._keys = {"y": row_keys(self.y), "sample_weight": row_keys(self.weights)}
-        if self.design is not None:
-            scratch = Scratch()
-            self._design_keys = self.design.defer(
-                lambda block: block_keys(block.values, scratch), np.concatenate
-            )
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def share_passes_with(self, model: Estimator) -> Design:
+        """Read X as this linear model's rows. Their next pass will also take the keys."""
+        self.design, scratch = design_for(model, self.X), Scratch()
+        self._design_keys = self.design.defer(
+            lambda block: block_keys(block.values, scratch), np.concatenate
+        )
+        return self.design
+
+    def weights_of(self, rows: Mask | slice) -> Floats | None:
+        return self.weights[rows] if self.is_weighted else None
+
+    @cached_property
+    def probes(self) -> Probes:
+        return Probes.whole(self.X)
 
     def signature(self, keep: Mask | slice = slice(None)) -> Signature:
-        """What recognises the rows ``keep``."""
+        """What recognises the rows ``keep``, in their order."""
         return {name: Digest.of(self._keys_of(name)[keep]).sealed() for name in _ARGUMENTS}
+
+    def contents(self, ids: Table, keep: Mask | slice = slice(None)) -> dict[str, int]:
+        """The contents of the rows ``keep``, and of what was given for each of them."""
+        others = {"ids": id_keys(ids)} if ids is not None else {}
+        if self.labels is not None:
+            others["y"] = self._keys["y"]
+        if self.is_weighted:
+            others["sample_weight"] = self._keys["sample_weight"]
+        rows = self._keys_of("X")[keep]
+        joined = {name: content_of(mix(rows), own[keep]) for name, own in others.items()}
+        return {"X": content_of(rows)} | joined
 
     def check(self, expected: Signature, *names: str) -> None:
         """Raise unless these arguments are those that the model rests on."""
@@ -90,33 +141,7 @@ class TrainingTable:
 
     def _keys_of(self, name: str) -> Keys:
         if name not in self._keys:
-            self._keys[name] = (
-                row_keys(self.X) if self.design is None else self._design_keys.result
-            )
+            # In a design, a longer integer may have lost its last digits.
+            is_exact = self.design is not None and self.design.row_norms.max() < 2**53
+            self._keys[name] = self._design_keys.result if is_exact else row_keys(self.X)
         return self._keys[name]
-
-    def refit(self, keep: Mask, row_norms: Floats | None = None, *, whole: bool) -> Refit:
-        """The refit on the rows ``keep``. It has empty columns only if ``whole``.
-
-        ``row_norms`` are those of ``design``, if they are known.
-        """
-        design, y, weights = self.design, self.y, self.weights
-        if not weights[keep].any():
-            raise ValueError("No row of positive weight would be left, so no refit exists.")
-        if design is None:
-            # Even a stateless step must not see the removed rows beside the others.
-            kept = tables.take_rows(self.X, np.flatnonzero(keep))
-            design = self._design_of(features_for(self._estimator, kept))
-            y, weights, keep = y[keep], weights[keep], keep[keep]
-        elif row_norms is not None:
-            design.row_norms = row_norms
-        design.rows.check_finite(design.row_norms)
-        design, used = (design, slice(None)) if whole else design.without_empty_columns()
-        objective, classes = build_objective(self._model, design, y, weights, keep)
-        return Refit(objective, classes, weights * ~keep, used)
-
-    def _design_of(self, features: Table) -> Design:
-        rows, expected = Rows(as_matrix(features, "X"), "X"), self._model.n_features_in_
-        if rows.n_features != expected:
-            raise ValueError(f"X has {rows.n_features} features; the model has {expected}.")
-        return Design(rows, self._model.fit_intercept)

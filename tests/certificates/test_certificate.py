@@ -71,7 +71,7 @@ def test_json_round_trip(certificate):
     )
     assert str(Certificate.from_json(text)) == str(certificate)
     stored = json.loads(text)
-    assert stored["format_version"] == 1
+    assert stored["format_version"] == 2
     assert stored["library_version"] == skunlearn.__version__
     assert (stored["n_removed"], stored["strategy"], stored["seed"]) == (60, "selective", 0)
 
@@ -88,7 +88,7 @@ def test_infinite_levels_are_strict_json(pair):
     ("change", "message"),
     [
         ({"format": "other"}, "no certificate"),
-        ({"format_version": 2}, "format version 2.*newer skunlearn"),
+        ({"format_version": 3}, "format version 3.*newer skunlearn"),
         ({"kind": "other"}, "kind"),
         ({"delta": "small"}, "certificate.delta should be of type float"),
         ({"delta": 2}, "0 < delta < 1"),
@@ -123,5 +123,14 @@ def test_stored_certificates_open_whole(name):
     """These files were written by format version 1, and must never be rewritten."""
     stored = (Path(__file__).parent / f"v1_{name}.json").read_bytes()
     certificate = Certificate.from_json(stored)
-    assert json.loads(certificate.to_json()) == json.loads(stored)
+    expected = json.loads(stored) | {"format_version": 2}
+    for part in expected.get("parts", [expected]):
+        part["seal"] = None
+    if name == "removal":
+        expected |= {"method": "newton", "not_covered": []}
+    assert json.loads(certificate.to_json()) == expected
     assert "Guarantee" in str(certificate)
+    if name != "joint":
+        result = certificate.verify(np.ones((75, 2)))
+        assert not result
+        assert "format version 1" in words(result)

@@ -20,12 +20,12 @@ from sklearn.linear_model import (
     Ridge,
 )
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import Normalizer, StandardScaler
+from sklearn.preprocessing import Normalizer
 from sklearn.svm import LinearSVC
 
 from skunlearn import Certificate, CertifiedUnlearner, DistributionalUnlearner
 from skunlearn.metrics import generalization_error_divergence
-from skunlearn.removal import _estimator, _models, newton_steps_needed
+from skunlearn.removal import _models, _release, newton_steps_needed
 from skunlearn.removal._noise import draw_noise
 from skunlearn.tradeoff import gaussian
 
@@ -74,7 +74,7 @@ def test_no_test_beats_the_curve_unless_no_step_is_taken(rng, monkeypatch, noise
     released = np.array(
         [flat(r.unlearn(X, y, remove=remove).estimator_)[0] for r in removers[1:]]
     )
-    monkeypatch.setattr(_estimator, "draw_noise", lambda kind, size, *_: np.zeros(size))
+    monkeypatch.setattr(_release, "draw_noise", lambda kind, size, *_: np.zeros(size))
     centre = flat(removers[0].unlearn(X, y, remove=remove).estimator_)[0]
 
     refit = flat(Ridge().fit(X[1:], y[1:]))[0]
@@ -138,7 +138,7 @@ def test_repeated_releases_also_after_pickling(data, noise):
     assert "release 4" in str(c)
     with pytest.raises(ValueError, match="noise must stay"):
         remover.set_params(noise={"gaussian": "laplace"}.get(noise, "gaussian")).unlearn(
-            X, y, remove=y < 0
+            X, y, remove=np.arange(len(y)) < 3, sample_weight=weights
         )
 
 
@@ -196,12 +196,8 @@ def test_any_other_table_is_refused_and_the_model_left_alone(data):
     ]:
         with pytest.raises(ValueError, match=message):
             remover.unlearn(**good | change)
-    with pytest.raises(ValueError, match="could not be certified.*left as it was"):
-        remover.set_params(radius=1e-30).unlearn(**good)
-    assert all(
-        vars(remover)[key] is value for key, value in state.items() if key != "radius"
-    )
-    assert remover.set_params(radius="auto").unlearn(**good).certify_.n_releases == 1
+    assert all(vars(remover)[key] is value for key, value in state.items())
+    assert remover.unlearn(**good).certify_.n_releases == 1
 
 
 @pytest.mark.parametrize(
@@ -253,12 +249,12 @@ def test_from_a_selection_and_a_deployed_model(data, monkeypatch):
 def test_pickle_holds_no_row_no_other_coefficients_and_no_curvature(data, monkeypatch):
     (X, y), noises = data, []
     monkeypatch.setattr(
-        _estimator,
+        _release,
         "draw_noise",
-        lambda *args: noises.append(draw_noise(*args)) or noises[-1],
+        lambda *args: noises.append(draw_noise(*args)) or noises[-1].copy(),
     )
     deployed = LogisticRegression().fit(X, y)
-    remover = CertifiedUnlearner(deployed, radius=0.01).fit(X, y)
+    remover = CertifiedUnlearner(deployed, epsilon=1, radius=0.01).fit(X, y)
     first = flat(remover.unlearn(X, y, remove=FIRST).estimator_)
     last = flat(remover.unlearn(X[20:], y[20:], remove=FIRST[:250]).estimator_)
     stored = pickle.dumps(remover)
@@ -278,7 +274,7 @@ def test_pickle_holds_no_row_no_other_coefficients_and_no_curvature(data, monkey
         factor,
     ]:
         assert not appears(secret)
-    assert len(stored) < 2000
+    assert len(stored) < 4000
 
 
 @pytest.mark.parametrize("model", [LogisticRegression(), Ridge(), PoissonRegressor()])
@@ -388,32 +384,42 @@ def logistic_with(penalty):
         (Lasso(), "got Lasso"),
         (LinearSVC(), "got LinearSVC"),
         (LogisticRegressionCV(), "got LogisticRegressionCV"),
-        (make_pipeline(StandardScaler(), Ridge()), "'standardscaler' learns from the rows"),
-        (
-            make_pipeline(Normalizer(), make_pipeline(StandardScaler(), Ridge())),
-            "learns from the rows",
-        ),
     ],
 )
-def test_what_is_not_covered(data, model, message):
-    with pytest.raises(ValueError, match=message):
-        CertifiedUnlearner(model).fit(*data)
-    with pytest.raises(ValueError, match=message):
-        CertifiedUnlearner.from_fitted(model, *data)
+@pytest.mark.filterwarnings("ignore")
+def test_what_steps_do_not_cover_is_refitted(data, model, message):
+    (X, y), model = data, clone(model)
+    model.set_params(**{"random_state": 0} if hasattr(model, "random_state") else {})
+    remover = CertifiedUnlearner(model).fit(X, y).unlearn(X, y, remove=FIRST)
+    assert (remover.certify_.method, remover.certify_.epsilon) == ("refit", 0)
+    np.testing.assert_array_equal(flat(remover.estimator_), flat(model.fit(X[20:], y[20:])))
+    with pytest.raises(ValueError, match=f"n_steps needs Newton steps.*{message}"):
+        CertifiedUnlearner(model, n_steps=1).fit(X, y)
+
+
+def method_for(model, X, y, **settings):
+    remover = CertifiedUnlearner(model, **settings).fit(X, y)
+    return remover.unlearn(X, y, remove=FIRST).certify_.method
 
 
 @pytest.mark.skipif(not hasattr(PoissonRegressor(), "l1_ratio"), reason="new in 1.10")
+@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("l1_ratio", [0.1, 1])
-def test_a_poisson_model_with_an_l1_penalty_is_refused(data, l1_ratio):
-    with pytest.raises(ValueError, match="needs an L2 penalty"):
-        CertifiedUnlearner(PoissonRegressor(l1_ratio=l1_ratio)).fit(*data)
+def test_a_poisson_model_with_an_l1_penalty_is_refitted(data, l1_ratio):
+    assert (
+        method_for(PoissonRegressor(l1_ratio=l1_ratio, solver="newton-cd"), *data)
+        == "refit"
+    )
 
 
-def test_a_parameter_from_a_later_scikit_learn_must_keep_its_default(data, monkeypatch):
+def test_a_parameter_from_a_later_scikit_learn_leads_to_a_refit(data, monkeypatch):
     monkeypatch.setattr(_models, "_UNDERSTOOD", _models._UNDERSTOOD - {"class_weight"})
-    assert CertifiedUnlearner(LogisticRegression()).fit(*data).n_features_in_ == 4
-    with pytest.raises(ValueError, match="effect of class_weight"):
-        CertifiedUnlearner(LogisticRegression(class_weight={0: 2})).fit(*data)
+    assert method_for(LogisticRegression(), *data) == "newton"
+    assert method_for(LogisticRegression(class_weight={0: 2}), *data) == "refit"
+
+
+def test_a_radius_that_cannot_be_reached_leads_to_a_refit(data):
+    assert method_for(LogisticRegression(), *data, radius=1e-30) == "refit"
 
 
 @pytest.mark.filterwarnings("ignore:'C' was deprecated")

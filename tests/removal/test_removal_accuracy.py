@@ -1,6 +1,7 @@
 """Before its noise, a release lies within the certified bound of an independent refit."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +16,12 @@ from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 from sklearn.pipeline import make_pipeline
 
 from skunlearn import CertifiedUnlearner
+from skunlearn._data.rows import Rows
 from skunlearn._glm._design import Design
-from skunlearn.removal import _error_bound, _estimator
+from skunlearn._glm._losses import POISSON, SQUARED
+from skunlearn._glm._objective import Objective
+from skunlearn._glm._quasi_newton import Iterate
+from skunlearn.removal import _error_bound, _release
 from skunlearn.removal._noise import draw_noise
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -36,7 +41,7 @@ MODELS = {
 
 @pytest.fixture
 def noiseless(monkeypatch):
-    monkeypatch.setattr(_estimator, "draw_noise", lambda kind, size, *_: np.zeros(size))
+    monkeypatch.setattr(_release, "draw_noise", lambda kind, size, *_: np.zeros(size))
 
 
 def make_data(name, rng, n, d):
@@ -110,12 +115,13 @@ def test_a_token_of_removed_rows_gets_the_noise_of_an_unseen_one(messages, bare,
     X = hashing.transform(texts)
     model = LogisticRegression() if bare else make_pipeline(hashing, LogisticRegression())
     rows = X if bare else np.array(texts)
-    remover = CertifiedUnlearner(model, noise=noise, random_state=0).fit(rows, y)
+    remover = CertifiedUnlearner(model, noise=noise, epsilon=1, random_state=0).fit(rows, y)
     for start in (0, 40):
         remover.unlearn(rows[start:], y[start:], remove=np.arange(start, 300) < start + 40)
-    fresh = CertifiedUnlearner(model, noise=noise).fit(rows[80:], y[80:])
+    fresh = CertifiedUnlearner(model, noise=noise, epsilon=1).fit(rows[79:], y[79:])
     c = remover.certify_
-    assert c.radius == fresh.unlearn(rows[80:], y[80:], remove=y[80:] == "").certify_.radius
+    fresh.unlearn(rows[79:], y[79:], remove=np.arange(221) == 0)
+    assert c.radius == fresh.certify_.radius
     found = flat(remover.estimator_ if bare else remover.estimator_[-1])[0]
     found -= draw_noise(noise, len(found), c.radius, [0, 2])
     used, exact = np.r_[np.unique(X[80:].indices), -1], np.zeros(len(found))
@@ -182,7 +188,9 @@ def test_unscaled_columns(rng, name, container, noise):
     keep = rng.random(len(y)) < 0.7
     # The default solvers stop far from the optimum here, as deployed models do.
     with np.errstate(all="ignore"):
-        remover = CertifiedUnlearner(model, noise=noise).fit(container(X), 1 * y)
+        epsilon = "auto" if noise == "gaussian" else 1
+        remover = CertifiedUnlearner(model, noise=noise, epsilon=epsilon)
+        remover.fit(container(X), 1 * y)
     c = remover.unlearn(container(X), 1 * y, remove=~keep).certify_
     assert distance_to_refit(remover, X, 1 * y, keep) <= c.error_bound <= c.radius
 
@@ -211,7 +219,7 @@ def test_adult_unscaled(rng, removed):
 def test_one_removal_after_another(rng, name):
     X, y = make_data(name, rng, 120, 50)
     remover = CertifiedUnlearner(clone(MODELS[name])).fit(X, y)
-    for n_removed in [3, 10, 1, 30, 7, 0, 6, 6]:
+    for n_removed in [3, 10, 1, 30, 7, 6, 6]:
         keep = rng.permutation(len(y)) >= n_removed
         c = remover.unlearn(X, y, remove=~keep).certify_
         assert distance_to_refit(remover, X, y, keep) <= c.error_bound <= c.radius
@@ -273,7 +281,7 @@ def test_default_noise_leaves_the_predictions_of_the_refit(rng, name, noise):
     method = "predict_proba" if hasattr(refit, "predict_proba") else "predict"
     found, expected = (getattr(each, method)(X) for each in (remover, refit))
     np.testing.assert_allclose(
-        found, expected, rtol=2e-5, atol=2e-5 * expected.std(), strict=True
+        found, expected, rtol=1e-4, atol=1e-4 * expected.std(), strict=True
     )
 
 
@@ -295,17 +303,14 @@ def test_removing_a_whole_class(rng, n_classes, gone):
 
 @pytest.mark.usefixtures("noiseless")
 @pytest.mark.parametrize("C", [1e2, 1e6, 1e12])
-def test_separable_data_is_certified_truly_or_refused(rng, C):
+def test_separable_data_is_certified_truly_or_refitted(rng, C):
     y = np.arange(100) % 2
     X, keep = rng.normal(size=(100, 2)) + 20 * y[:, None], np.arange(100) >= 10
     remover = CertifiedUnlearner(logistic(C=C)).fit(X, y)
-    before = remover.estimator_
-    try:
-        c = remover.unlearn(X, y, remove=~keep).certify_
-    except ValueError as error:
-        outcome = (
-            "nearly separable" in str(error) and remover.estimator_ is before and C > 100
-        )
+    c = remover.unlearn(X, y, remove=~keep).certify_
+    if c.method == "refit":
+        refit = logistic(C=C).fit(X[keep], y[keep])
+        outcome = np.array_equal(flat(remover.estimator_), flat(refit)) and C > 100
     else:
         # The gradient, in extended precision, changes sign within the bound of the result.
         rows, theta = (
@@ -336,3 +341,35 @@ def test_many_rows_at_loose_and_tight_radii(rng, name):
         remover = CertifiedUnlearner(MODELS[name], radius=radius).fit(X, y)
         c = remover.unlearn(X, y, remove=~keep).certify_
         assert distance_to_refit(remover, X, y, keep) <= c.error_bound <= c.radius
+
+
+def bounds_at(objective, parameter):
+    """The quick and the careful bound for one parameter, with the exact Hessian."""
+    at, careful = np.array([[parameter]]), _error_bound.CarefulObjective.of(objective)
+    iterate = Iterate.at(careful, at)
+    inverse = _error_bound.safe_inverse(careful, iterate.outputs)
+    quick = _error_bound.quick_bound(
+        objective, Iterate.at(objective, at), 1 / inverse.norm()
+    )
+    return quick, _error_bound.careful_bound(careful, iterate, inverse, 1)
+
+
+def one_parameter(loss, x, y, penalty):
+    design = Design(Rows(x[:, np.newaxis], "X"), intercept=False)
+    return Objective(design, loss, y[:, np.newaxis], np.ones(len(y)), penalty)
+
+
+def test_the_bound_needs_its_rounding_term():
+    # Beside targets this large, the outputs are lost, and the gradient comes out as 0.
+    objective = one_parameter(SQUARED, np.ones(2), np.array([1e17, -1e17]), 1e-9)
+    distance = 1.0  # The targets cancel, so the optimum is 0.
+    for bound in bounds_at(objective, distance):
+        assert replace(bound, rounding_part=0).value < 1e-6 < distance <= bound.value
+
+
+@pytest.mark.parametrize("distance", [0.1, 0.5, 2])
+def test_the_bound_needs_its_curvature_correction(distance):
+    # The optimum is 0, and above it the curvature overstates that of the way down.
+    objective = one_parameter(POISSON, np.ones(50), np.ones(50), 1e-9)
+    for bound in bounds_at(objective, distance):
+        assert replace(bound, kappa=0).value < distance <= bound.value < 1.1 * distance

@@ -71,7 +71,7 @@ def test_the_head_start_saves_steps_where_rows_are_many(rng, monkeypatch):
 
     ahead = count_steps()
     monkeypatch.setattr(
-        "skunlearn.removal._estimator.head_start",
+        "skunlearn.removal._release.head_start",
         lambda _, start, __, cache: (start, cache.preconditioner),
     )
     assert ahead < count_steps()

@@ -1,0 +1,48 @@
+"""The digest that binds a certificate to the removed ids."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+
+def digest_ids(ids: Iterable[Any]) -> str:
+    """SHA-256 of the sorted ids: integers as 64-bit words, others as JSON strings."""
+    index = _as_index(ids)
+    if index.empty or (
+        index.inferred_type == "integer"
+        and (index.dtype.kind == "i" or index.max() < 2**63)
+    ):
+        words = index.to_numpy(dtype="<i8")
+        words = np.sort(words) if np.any(words[1:] < words[:-1]) else words
+        return hashlib.sha256(np.ascontiguousarray(words).data).hexdigest()
+    return hashlib.sha256(json.dumps(sorted(_texts(index))).encode()).hexdigest()
+
+
+def ids_match(ids: Iterable[Any], digest: str) -> bool:
+    """An id may be listed once or for each of its rows, and 17 is the same id as "17"."""
+    index = _as_index(ids)
+    if digest_ids(index) == digest:
+        return True
+    texts = _texts(index)
+    spellings = [index, pd.Index(texts)]
+    with suppress(ValueError):
+        numbers = list(map(int, texts))
+        spellings += [pd.Index(numbers)] if list(map(str, numbers)) == texts else []
+    return any(digest in map(digest_ids, (each, each.unique())) for each in spellings)
+
+
+def _as_index(ids: Iterable[Any]) -> pd.Index:
+    listed = ids if hasattr(ids, "__array__") else list(ids)
+    return pd.Index(listed, copy=False, tupleize_cols=False)
+
+
+def _texts(index: pd.Index) -> list[str]:
+    return [
+        ", ".join(map(str, each)) if isinstance(each, tuple) else str(each)
+        for each in index.tolist()
+    ]

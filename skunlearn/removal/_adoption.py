@@ -1,0 +1,130 @@
+"""Taking on a linear model, and checking that the rows which come with it trained it."""
+
+import warnings
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from .._data.threads import serial_blas
+from .._glm._losses import SQUARED
+from .._glm._objective import Objective
+from .._glm._quasi_newton import Iterate, descend
+from .._meta import private_copy
+from .._typing import Estimator
+from ._head_start import Cache
+from ._models import check_labels, last_step, read_parameters
+from ._preconditioner import Preconditioner
+from ._steps import features_for, fit_whole
+from ._training import Refit, TrainingTable, design_for
+
+# Other rows of the same law raise the objective by about a nat for each parameter. This
+# share of that, or of the objective itself if that is less, is no plain difference.
+_SLACK_PER_PARAMETER, _SLACK_SHARE = 0.01, 0.005
+# Two runs of a solver that stops early may end this many times as far from the optimum.
+_TIMES_FRESH_FIT = 4
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A linear model's objective on some rows, and where the model stands in it."""
+
+    objective: Objective
+    iterate: Iterate
+    #: The part of the penalty that is for features in which all the rows are zero.
+    idle_penalty: float
+
+    @classmethod
+    def of(cls, estimator: Estimator, table: TrainingTable) -> "Trained":
+        model = last_step(estimator)
+        check_labels(model, table.y)
+        design = table.design or design_for(model, features_for(estimator, table.X))
+        refit = Refit.of(model, design, table.y, table.weights)
+        parameters = read_parameters(model, refit.classes)
+        with serial_blas(), np.errstate(over="ignore", invalid="ignore"):
+            iterate = Iterate.at(refit.objective, parameters[refit.used].copy())
+        parameters[refit.used] = 0
+        idle = np.sum(refit.objective.penalty * np.square(parameters)) / 2
+        return cls(refit.objective, iterate, float(idle))
+
+    @property
+    def value(self) -> float:
+        own = self.objective.value(self.iterate.parameters, self.iterate.outputs)
+        return own + self.idle_penalty if np.isfinite(own) else np.inf
+
+    def slack(self, value: float) -> float:
+        """How far above an objective of this ``value`` a model may be without doubt."""
+        objective = self.objective
+        # The objective is in nats if the targets have variance 1, and the weights mean 1.
+        nat = float(objective.weights.mean())
+        if objective.loss is SQUARED:
+            nat = 2 * value / objective.targets.size
+        by_size = _SLACK_PER_PARAMETER * objective.penalties.size * nat
+        return min(by_size, _SLACK_SHARE * value)
+
+    def least_value(self) -> float:
+        """The objective at its optimum, to well within the slack."""
+        objective = self.objective
+        current = Iterate.at(objective, np.zeros_like(objective.penalties))
+        least = objective.value(current.parameters, current.outputs)
+        if self.value < least:
+            current, least = self.iterate, self.value
+        for _ in range(30):
+            with serial_blas():
+                steering = Preconditioner.at(objective, current.outputs, stalled=True)
+                *_, (current, _) = islice(descend(objective, current, steering), 15)
+            before, least = least, objective.value(current.parameters, current.outputs)
+            if not before - least > self.slack(least) / 100:
+                break
+        return least
+
+
+def prepare(estimator: Estimator, table: TrainingTable, is_own: bool) -> Cache:
+    """What speeds up the first removal. Unless the model ``is_own``, check its rows."""
+    trained = Trained.of(estimator, table)
+    # Beside our own training a factor costs little. Otherwise it waits until it pays.
+    make = Preconditioner.at if is_own else Preconditioner.cheapest
+    with serial_blas(), np.errstate(over="ignore", invalid="ignore"):
+        steering = make(trained.objective, trained.iterate.outputs)
+    if not is_own:
+        _check_training_rows(estimator, table, trained, steering)
+    everything = np.ones(len(table), dtype=bool)
+    return Cache.after(steering, table, everything, trained.iterate.gradient)
+
+
+def _check_training_rows(
+    estimator: Estimator, table: TrainingTable, trained: Trained, steering: Preconditioner
+) -> None:
+    """Refuse rows that the model suits far worse than a fresh fit with its settings."""
+    value, gradient = trained.value, trained.iterate.gradient
+    # One step's forecast of what is left to gain spares nearly every model the rest.
+    with np.errstate(over="ignore", invalid="ignore"):
+        forecast = np.vdot(gradient, steering(gradient)) / 2 + trained.idle_penalty
+    if forecast <= trained.slack(value) / 4 < np.inf:
+        return
+    least = trained.least_value()
+    if (excess := value - least) <= (slack := trained.slack(least)):
+        return
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        rows = table.X, table.labels, table.weights_of(slice(None))
+        fresh = Trained.of(fit_whole(private_copy(estimator), *rows, {}), table)
+    # Refitted steps give other features, and so another optimum.
+    fresh_least = least if table.design else fresh.least_value()
+    if excess > _TIMES_FRESH_FIT * (fresh.value - fresh_least) + slack:
+        raise ValueError(
+            "These rows did not train this model: its objective on them is "
+            f"{value:.6g}, where a fresh fit with its settings reaches {fresh.value:.6g}. "
+            "Pass all of its training rows, with the same scaling, labels and "
+            "sample_weight. To train on these rows, use CertifiedUnlearner(model).fit."
+        )
+    if excess <= _SLACK_SHARE * least:
+        return
+    warnings.warn(
+        f"The model stopped short of its optimum: its objective is {value:.6g}, and could "
+        f"be {least:.6g}. unlearn gives the optimum for the remaining rows, so predictions "
+        "may change by more than the removal explains.",
+        ConvergenceWarning,
+        stacklevel=5,
+    )
