@@ -5,6 +5,7 @@ from . import (
     bounds,
     certificates,
     families,
+    finder,
     metrics,
     plot,
     removal,
@@ -19,6 +20,7 @@ from ._selection.unlearner import DistributionalUnlearner
 from ._version import __version__
 from .audit import Auditor, ModelCertificate
 from .certificates import Certificate, FamilyMisfitWarning, compose
+from .finder import DomainCertificate, DomainFinder
 from .removal import CertifiedUnlearner
 
 __all__ = [
@@ -27,6 +29,8 @@ __all__ = [
     "Certificate",
     "CertifiedUnlearner",
     "DistributionalUnlearner",
+    "DomainCertificate",
+    "DomainFinder",
     "FamilyMisfitWarning",
     "ModelCertificate",
     "Selection",
@@ -38,6 +42,7 @@ __all__ = [
     "certificates",
     "compose",
     "families",
+    "finder",
     "make_unlearning_pipeline",
     "metrics",
     "plot",

@@ -6,8 +6,9 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from sklearn.utils import check_random_state
 
-from ._typing import Floats
+from ._typing import Estimator, Floats
 
 
 def check_option(value: Any, name: str, options: Collection[str]) -> str:
@@ -75,3 +76,23 @@ def check_range(
         return array.astype(np.float64)
     bounds = f" in [{low:g}, {high:g}]" if math.isfinite(low) else ""
     raise ValueError(f"{name} must be finite numbers{bounds}; got {values!r:.80}.")
+
+
+def check_estimator(estimator: Estimator, name: str, method: str) -> None:
+    usable = hasattr(estimator, "fit") and hasattr(estimator, method)
+    if estimator is not None and (not usable or isinstance(estimator, type)):
+        raise ValueError(
+            f"{name} must be None or an estimator instance with fit and {method}; got "
+            f"{estimator!r}."
+        )
+
+
+def check_seed(state: Any) -> int:
+    """The seed that a ``random_state`` gives. None draws one."""
+    if state is None or isinstance(state, np.random.RandomState):
+        return int(check_random_state(state).randint(2**31 - 1))
+    if is_number(state) and isinstance(state, int | np.integer) and 0 <= state < 2**32:
+        return int(state)
+    raise ValueError(
+        f"random_state must be None, an int in [0, 2**32) or a RandomState; got {state!r}."
+    )

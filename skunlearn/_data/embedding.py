@@ -33,6 +33,12 @@ class Embedding:
     automatic: bool = False
     params: dict[str, Any] = field(default_factory=dict)
 
+    @classmethod
+    def of(cls, embedder: Estimator) -> "Embedding":
+        """For a parameter that is a transformer, "auto" or None."""
+        is_automatic = isinstance(embedder, str)
+        return cls(None if is_automatic else embedder, is_automatic)
+
     def is_needed_for(self, table: Table) -> bool:
         if self.embedder is not None:
             return True

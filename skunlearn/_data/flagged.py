@@ -29,6 +29,19 @@ from .tables import (
 ForgetRule: TypeAlias = str | Callable[[Table], Table] | None
 
 
+class FoundMask(np.ndarray):
+    """A boolean array that remembers that it was fitted to the rows, as do its parts."""
+
+    def __array_wrap__(self, array: Any, context: Any = None, scalar: bool = False) -> Any:
+        # What is worked out from it is a plain array or number, unless it is a mask too.
+        array = np.asarray(array)
+        is_mask = array.dtype == bool and array.ndim == 1
+        return array.view(FoundMask) if is_mask else array[()]
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
+
+
 class FlaggedTable:
     """The checked arguments of ``select``, or of a pipeline's ``fit``.
 
@@ -55,8 +68,10 @@ class FlaggedTable:
         *,
         task: str | None = None,
         in_pipeline: bool = False,
+        mask_name: str = "forget_mask",
     ) -> None:
         self.X, self.task = X, task
+        self.flags_were_found = isinstance(forget_mask, FoundMask)
         self.groups_name = groups_name = "populations" if in_pipeline else "groups"
         self._names = {"labels": series_name(y), "flags": series_name(forget_mask)}
         features, ids, self._names["ids"] = _separate_ids(X, ids)
@@ -64,13 +79,13 @@ class FlaggedTable:
         self.columns = column_names(X)
         if is_dask(X):
             beside = {"ids": ids, "groups": groups, "sample_weight": weights}
-            X = Partitioned(X, "X", forget_mask=forget_mask, **beside)
+            X = Partitioned(X, "X", **{mask_name: forget_mask}, **beside)
             forget_mask, ids, groups, weights = X.beside.values()
             y = None  # Nothing that reads partitions uses labels.
-        self.features, self.flagged = X, check_mask(forget_mask, "forget_mask", X)
+        self.features, self.flagged = X, check_mask(forget_mask, mask_name, X)
         if self.flagged.all() or not self.flagged.any():
             raise ValueError(
-                f"forget_mask flags {'every' if self.flagged.any() else 'no'} row "
+                f"{mask_name} flags {'every' if self.flagged.any() else 'no'} row "
                 f"(n_samples={len(self.flagged)}); it must flag some rows and leave others."
             )
         self.forget_positions = np.flatnonzero(self.flagged)

@@ -15,7 +15,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from .._checks import check_count, count_budget, is_number
 from .._data.aligned import check_weights
-from .._data.flagged import FlaggedTable, is_whole_classes
+from .._data.flagged import FlaggedTable, FoundMask, is_whole_classes
 from .._extras import progress
 from .._meta import delegate, forward, routing_enabled, without_learning
 from .._typing import Estimator, Table
@@ -200,7 +200,8 @@ class BudgetSearchCV(MetaEstimatorMixin, BaseEstimator):
         if self.refit:
             start = time.perf_counter()
             model.set_params(**fitted["best_params_"])
-            own = {"forget_mask": table.flagged, "populations": populations, "ids": ids}
+            mask = table.flagged.view(FoundMask if table.flags_were_found else np.ndarray)
+            own = {"forget_mask": mask, "populations": populations, "ids": ids}
             model.fit(X, y, **own, **fit_params)
             fitted |= {"best_estimator_": model, "refit_time_": time.perf_counter() - start}
         for stale in [key for key in vars(self) if key.endswith("_")]:

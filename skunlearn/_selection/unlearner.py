@@ -9,11 +9,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
-from .._checks import check_option, check_probability, count_budget, is_number
+from .._checks import (
+    check_estimator,
+    check_option,
+    check_probability,
+    check_seed,
+    count_budget,
+)
 from .._data.embedding import Embedding
 from .._data.flagged import FlaggedTable
 from .._data.ranking import Ranking
@@ -23,14 +29,14 @@ from .._meta import is_active, is_frozen, nested_estimators, seeded_copy, withou
 from .._typing import Estimator, Positions, Table
 from ..certificates import FamilyMisfitWarning, SelectionCertificate
 from ..certificates._ids import digest_ids
-from ..certificates._issue import gather_evidence, issue
+from ..certificates._issue import FOUND_MASK, gather_evidence, issue
+from ..certificates._sealing import Sealer
 from ..families import Family
 from ..strategies import Random, Strategy
 from ..strategies._metrics import METRICS
 from ..strategies._problem import Problem
 from ..strategies._registry import resolve
 from .path import Path
-from .sealing import Sealer
 from .selection import Selection
 from .target import Target, smallest_certified_budget
 
@@ -165,7 +171,7 @@ class DistributionalUnlearner(BaseEstimator):
         self : DistributionalUnlearner
         """
         seed = self._check_params()
-        embedding = _seeded(self._embedding(), seed)
+        embedding = _seeded(Embedding.of(self.embedder), seed)
         groups = forget_groups, retain_groups
         self._fit(
             samples_from_pair(forget, retain, y_forget, y_retain, embedding, *groups), seed
@@ -241,7 +247,7 @@ class DistributionalUnlearner(BaseEstimator):
         """
         X = as_filled_table(X, "X", lazy=not is_active(self.embedder))
         table = FlaggedTable(X, y, forget_mask, groups, ids, sample_weight)
-        return self._select(table, self._embedding())
+        return self._select(table, Embedding.of(self.embedder))
 
     @property
     def ranking_(self) -> Positions:
@@ -286,8 +292,8 @@ class DistributionalUnlearner(BaseEstimator):
         if self.family is not None and self.witness is not None:
             raise ValueError("witness is for family=None; a family needs none.")
         if self.embedder != "auto":
-            _check_estimator(self.embedder, "embedder", "transform")
-        _check_estimator(self.witness, "witness", "predict")
+            check_estimator(self.embedder, "embedder", "transform")
+        check_estimator(self.witness, "witness", "predict")
         if any(map(is_frozen, nested_estimators(self.witness, frozen=True))):
             raise ValueError(
                 "witness must not be frozen, or hold a frozen step: if it has seen these "
@@ -295,21 +301,9 @@ class DistributionalUnlearner(BaseEstimator):
                 "were learned from other rows can be the embedder."
             )
 
-        state = self.random_state
-        if state is None and not draws:
-            return 0
-        if state is None or isinstance(state, np.random.RandomState):
-            return int(check_random_state(state).randint(2**31 - 1))
-        if is_number(state) and isinstance(state, int | np.integer) and 0 <= state < 2**32:
-            return int(state)
-        raise ValueError(
-            "random_state must be None, an int in [0, 2**32) or a RandomState; got "
-            f"{state!r}."
+        return (
+            0 if self.random_state is None and not draws else check_seed(self.random_state)
         )
-
-    def _embedding(self) -> Embedding:
-        is_automatic = isinstance(self.embedder, str)
-        return Embedding(None if is_automatic else self.embedder, is_automatic)
 
     def _select(
         self, table: FlaggedTable, embedding: Embedding, searched: bool = False
@@ -320,8 +314,9 @@ class DistributionalUnlearner(BaseEstimator):
         """
         seed, positions = self._check_params(), table.forget_positions
         samples = samples_from_table(table, _seeded(embedding, seed))
-        probes, grid = table.probed(not isinstance(samples, EmbeddedSamples))
-        sealer, removed_ids = Sealer(table, samples, probes), None
+        is_numeric, removed_ids = not isinstance(samples, EmbeddedSamples), None
+        probes, grid = table.probed(is_numeric)
+        sealer = Sealer(table, probes, samples.features if is_numeric else ())
 
         def ids_to_digest(within: Positions) -> NDArray:
             nonlocal removed_ids
@@ -334,7 +329,9 @@ class DistributionalUnlearner(BaseEstimator):
         keep_mask = np.ones(len(table.flagged), dtype=bool)
         keep_mask[positions[self.removed_forget_indices_]] = False
         identity = table.identity(probes, grid, removed_ids is not None)
-        self.certify_ = replace(self.certify_, seal=sealer.seal(keep_mask))
+        doubts = (*self.certify_.warnings, *[FOUND_MASK] * table.flags_were_found)
+        seal = sealer.seal(keep_mask, positions)
+        self.certify_ = replace(self.certify_, seal=seal, warnings=doubts)
         return Selection(keep_mask, removed_ids, self.certify_, identity)
 
     def _rank_table(self, table: FlaggedTable, embedding: Embedding) -> Ranking:
@@ -403,12 +400,3 @@ class DistributionalUnlearner(BaseEstimator):
 
 def _seeded(embedding: Embedding, seed: int) -> Embedding:
     return replace(embedding, embedder=seeded_copy(embedding.embedder, seed))
-
-
-def _check_estimator(estimator: Estimator, name: str, method: str) -> None:
-    usable = hasattr(estimator, "fit") and hasattr(estimator, method)
-    if estimator is not None and (not usable or isinstance(estimator, type)):
-        raise ValueError(
-            f"{name} must be None or an estimator instance with fit and {method}; got "
-            f"{estimator!r}."
-        )

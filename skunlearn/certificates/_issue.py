@@ -40,6 +40,10 @@ _EQUAL_ROWS = {
     True: "More rows are equal than chance explains. They were read both as separate draws "
     "and as copies of one draw, and this is the weaker of the two results.",
 }
+FOUND_MASK = (
+    "DomainFinder fitted the flags to these rows, which makes the two sets differ even "
+    "where the domains do not."
+)
 _NOT_TUNED = (
     "The features were not fitted to these rows beforehand, and the seed, witness and "
     "family were not chosen by looking at certificates."

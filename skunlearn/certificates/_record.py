@@ -4,19 +4,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from .._data.contents import read_contents
 from .._data.groups import Label
-from .._data.tables import column_named
-from .._typing import Estimator, Table
 from ..bounds import Bound
 from ..tradeoff import TradeOff
 from ._audit import Certificate
 from ._guarantee import Levels
 from ._ids import ids_match
+from ._kept import KeptRows
 from ._planning import Geometry, planning_bound
 from ._report import Report
 from ._seal import Seal
-from ._verification import Verification
 from ._wording import explain_selection
 
 
@@ -34,7 +31,7 @@ class Group:
 
 
 @dataclass(frozen=True, repr=False)
-class SelectionCertificate(Certificate, Levels):
+class SelectionCertificate(Certificate, Levels, KeptRows):
     """What deleting the selected rows guarantees. Print it and it explains itself.
 
     It is a :class:`Guarantee` that holds, for all populations together, with
@@ -135,44 +132,9 @@ class SelectionCertificate(Certificate, Levels):
         """
         return ids_match(removed_ids, self.removed_digest)
 
-    def verify(
-        self,
-        X: Table,
-        y: Table = None,
-        *,
-        sample_weight: Table = None,
-        ids: Table = None,
-        model: Estimator = None,
-        history: Iterable[Certificate] = (),
-    ) -> Verification:
-        """Check that these are the rows that stayed, in any order and any container.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix, frame or Dask collection
-            The rows that stayed. Columns match by name, and others are ignored.
-        ids : array-like, str or None, default=None
-            Their ids, or the name of the column of ``X`` that holds them.
-        y, sample_weight, model, history
-            They are taken as by a removal's certificate. A selection records none of
-            them, and the result says so.
-
-        Returns
-        -------
-        verification : Verification
-        """
-        result, n_kept = Verification(), self.n_forget + self.n_retain - self.n_removed
-        if not result._open(self.seal) or self.seal is None:
-            return result
-        n_rows, content = read_contents(X, "X", self.seal.probes)
-        result._count(n_rows, n_kept)
-        result._compare_features(self.seal, content)
-        ids = column_named(ids, X)
-        id_content = None if ids is None else read_contents(ids, "ids", None)[1]
-        result._compare(self.seal, "ids", id_content)
-        for name, given in [("y", y), ("sample_weight", sample_weight), ("model", model)]:
-            result._compare(self.seal, name, None if given is None else name)
-        return result
+    @property
+    def _n_kept(self) -> int:
+        return self.n_forget + self.n_retain - self.n_removed
 
     def _labels(self) -> tuple[list[Label], list[Label]]:
         return [g.label for g in self.forget_groups], [g.label for g in self.retain_groups]

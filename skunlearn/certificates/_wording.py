@@ -88,7 +88,7 @@ def explain_joint(c: JointCertificate) -> Report:
 
 def _doubts(warnings: Iterable[str]) -> Section:
     doubts = [f"{warning} The guarantee may not hold." for warning in warnings]
-    return Section("Warning: the data contradict an assumption", doubts)
+    return Section("Warning: an assumption is contradicted", doubts)
 
 
 def _guarantee(levels: Guarantee, delta: float) -> Section:

@@ -7,6 +7,7 @@ can be styled further and whose ``plot`` draws it again.
 from ._audit import AuditDisplay
 from ._budget import BudgetDisplay
 from ._frontier import FrontierDisplay
+from ._recall import RecallDisplay
 from ._region import RegionDisplay
 from ._tradeoff import TradeOffDisplay
 
@@ -14,6 +15,7 @@ __all__ = [
     "AuditDisplay",
     "BudgetDisplay",
     "FrontierDisplay",
+    "RecallDisplay",
     "RegionDisplay",
     "TradeOffDisplay",
 ]

@@ -23,13 +23,13 @@ class Display(ABC):
             _, ax = pyplot.subplots(figsize=self._figure_size, layout="constrained")
         self._draw(ax)
         if self._is_doubtful:
-            warning = "The data contradict the family, so this may not hold"
+            warning = "An assumption is contradicted, so this may not hold"
             ax.set_title(warning, color=FORGET, fontsize="medium")
         self.ax_, self.figure_ = ax, ax.figure
         return self
 
     def _plot_certified(self, certificate: Any, ax: Axes) -> Self:
-        """Plot, with a warning in the title if the certificate records a misfit."""
+        """Plot, with a warning in the title if the certificate has one."""
         parts = getattr(certificate, "parts", [certificate])
         self._is_doubtful = any(getattr(part, "warnings", ()) for part in parts)
         return self.plot(ax)

@@ -28,7 +28,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from skunlearn import Certificate, CertifiedUnlearner, DistributionalUnlearner
-from skunlearn._selection import sealing
+from skunlearn.certificates import _sealing
 from skunlearn.removal import _release
 from skunlearn.removal._model_digest import digest_model
 
@@ -220,7 +220,7 @@ def test_a_models_digest_survives_use_and_saving(pair, model):
 
 @pytest.mark.parametrize("kind", ["small", "large", "sparse", "lazy"])
 def test_a_selection_verifies_the_rows_that_stayed(pair, rng, monkeypatch, kind):
-    monkeypatch.setattr(sealing, "MAX_HASHED_VALUES", 10**6 if kind == "small" else 0)
+    monkeypatch.setattr(_sealing, "MAX_HASHED_VALUES", 10**6 if kind == "small" else 0)
     values, flagged = np.tile(np.vstack(pair), 3), np.arange(270) < 120
     frame = pd.DataFrame(values).add_prefix("x").assign(id=np.arange(270) * 3)
     X, ids = (sparse.csr_array(values), frame["id"]) if kind == "sparse" else (frame, "id")

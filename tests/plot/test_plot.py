@@ -13,12 +13,19 @@ from sklearn.naive_bayes import GaussianNB
 from skunlearn import (
     BudgetSearchCV,
     DistributionalUnlearner,
+    DomainFinder,
     compose,
     make_unlearning_pipeline,
 )
 from skunlearn.families import Gaussian, Poisson, Uniform
 from skunlearn.metrics import unlearning_scorer
-from skunlearn.plot import BudgetDisplay, FrontierDisplay, RegionDisplay, TradeOffDisplay
+from skunlearn.plot import (
+    BudgetDisplay,
+    FrontierDisplay,
+    RecallDisplay,
+    RegionDisplay,
+    TradeOffDisplay,
+)
 
 
 @pytest.fixture(autouse=True)
@@ -124,7 +131,7 @@ def test_a_search_is_drawn_and_a_misfit_is_shown(rng, display, variance):
     grid = GridSearchCV(model, {"distributionalunlearner__n_r": [0.5]})
     for search in (BudgetSearchCV(model, 3), grid):
         title = display.from_estimator(search.fit(X, y, forget_mask=y == 1)).ax_.get_title()
-        assert ("contradict the family" in title) == (variance != 1)
+        assert ("is contradicted" in title) == (variance != 1)
 
 
 def test_the_imprint_of_several_strategies_with_the_goal_and_the_spread(rng):
@@ -152,3 +159,13 @@ def test_the_imprint_of_several_strategies_with_the_goal_and_the_spread(rng):
     assert BudgetDisplay.from_searches(searches, show="scores").retain_lines_
     with pytest.raises(ValueError, match="needs searches with max_recovered_ratio"):
         BudgetDisplay.from_searches(searches, show="recovered_ratio")
+
+
+def test_the_certified_recall_against_the_rows_taken(rng):
+    X = rng.normal(size=(900, 2)) + 3 * (np.arange(900) < 300)[:, None]
+    finder = DomainFinder().fit(X, np.arange(900) < 100)
+    display = RecallDisplay.from_estimator(finder)
+    counts, recalls = display.line_.get_data()
+    assert np.all(np.diff(counts) >= 0)
+    assert recalls.tolist() == sorted(finder.path_["certified_recall"])
+    assert display.ax_.lines[1].get_xydata().tolist() == [[finder.mask_.sum(), 0.9]]

@@ -1,6 +1,7 @@
 """The partitions of a Dask array or frame, as delayed values."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -92,6 +93,22 @@ def read_cheaply(name: str, parts: list, narrow: list[Table], function: Callable
         few = partitions(name, *narrow)
         parts = few if len(few) == len(parts) == narrow[0].npartitions else parts
     return compute(*map(delayed(function), parts))
+
+
+def array_from(reads: list[Callable], lengths: list[int], like: np.ndarray) -> Table:
+    """A lazy array whose partitions are what ``reads`` return, in the type of ``like``."""
+    parts = [delayed(np.asarray)(delayed(read)(), like.dtype) for read in reads]
+    return assemble(parts, lengths, like)
+
+
+@contextmanager
+def on_threads(count: int) -> Iterator[None]:
+    """Compute on so many threads, with a progress bar for each pass on a terminal."""
+    bar = require("tqdm.dask", "cli").TqdmCallback(
+        desc="Reading", disable=None, leave=False
+    )
+    with require("dask", "dask").config.set(scheduler="threads", num_workers=count), bar:
+        yield
 
 
 def assemble(parts: list, lengths: list[int], like: Table) -> Table:

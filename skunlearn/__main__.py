@@ -1,0 +1,8 @@
+"""Runs the command line, as in ``python -m skunlearn``."""
+
+import sys
+
+from ._cli.main import main
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""The ``skunlearn`` command, which cleans a Parquet corpus of any size."""
