@@ -42,7 +42,7 @@ def census_features():
     )
 
 
-def _domain(folder, name):
+def domain(folder, name):
     """The raw rows, their labels, the flags and the features."""
     match name.split():
         case ["sms_spam"]:
@@ -61,7 +61,7 @@ def _domain(folder, name):
             data = read(folder, "mnist_5k")
             y = data.pop("label")
             return data / 255, y, y == int(digit), PCA(50, random_state=0)
-        case ["adult", domain]:
+        case ["adult", group]:
             data = read(folder, "adult").drop(columns="split")
             y = data.pop("income") == ">50K"
             groups = {
@@ -70,13 +70,13 @@ def _domain(folder, name):
                 "young": data["age"] < 30,
                 "black": data["race"] == "Black",
             }
-            return data, y, groups[domain], census_features()
-        case ["wine_quality", domain]:
+            return data, y, groups[group], census_features()
+        case ["wine_quality", group]:
             data = read(folder, "wine_quality")
             data["color"], y = data["color"] == "red", data.pop("quality")
-            if domain == "red":
+            if group == "red":
                 return data, y.astype(float), data["color"], StandardScaler()
-            if domain == "strong":
+            if group == "strong":
                 return data, y.astype(float), data["alcohol"] > 12, StandardScaler()
             return data, y >= 6, y >= 6, StandardScaler()
         case ["gaussians"]:
@@ -88,7 +88,7 @@ def _domain(folder, name):
 
 def split(folder, name, seed):
     """The training and the test part."""
-    X, y, flagged, features = _domain(folder, name)
+    X, y, flagged, features = domain(folder, name)
     y, flagged = np.asarray(y), np.asarray(flagged)
     strata = flagged if y.dtype == float else y
     X, X_test, *rest = train_test_split(

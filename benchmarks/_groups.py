@@ -109,7 +109,7 @@ def show(results):
     for label, names in [("Tuned", TUNED), ("Untuned", UNTUNED)]:
         if found := [ratios[name] for name in names if name in ratios]:
             mean = np.exp(np.mean(np.log(found)))
-            print(f"\n{label}: to a half, the best published rule takes {mean:.1f}x.")
+            print(f"\n{label}: to a half, the best published rule takes {mean:.2f}x.")
 
 
 def main(folder, kinds):

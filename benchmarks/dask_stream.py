@@ -32,6 +32,7 @@ N_FILES, N_ROWS, N_FEATURES = 128, 40_700, 384
 
 def write(folder):
     """To be forgotten: half the rows of each Parquet file, and half the .npy files."""
+    (folder / "parquet").mkdir(parents=True, exist_ok=True)
     for number in range(N_FILES):
         if (folder / f"{number}.npy").exists():
             continue
@@ -46,12 +47,13 @@ def write(folder):
                 offsets, (rows + np.float32(0.1) * toxic[:, None]).ravel()
             ),
         }
-        pq.write_table(pa.table(table), folder / f"{number}.parquet", use_dictionary=False)
+        file = folder / "parquet" / f"{number}.parquet"
+        pq.write_table(pa.table(table), file, use_dictionary=False)
         np.save(folder / f"{number}.npy", rows + np.float32(0.1) * (number < N_FILES // 2))
 
 
 def evict(folder, rest=0):
-    for path in folder.iterdir():
+    for path in folder.rglob("*.*"):
         with path.open("rb") as file:
             os.fsync(file.fileno())
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
@@ -92,9 +94,8 @@ def client_bytes_per_row(n_rows):
 
 
 def main(folder):
-    folder.mkdir(exist_ok=True)
     write(folder)
-    table = dd.read_parquet(str(folder / "*.parquet"), dtype_backend="pyarrow")
+    table = dd.read_parquet(str(folder / "parquet"), dtype_backend="pyarrow")
     files = (dask.delayed(np.load)(folder / f"{number}.npy") for number in range(N_FILES))
     array = da.concatenate(
         [da.from_delayed(each, (N_ROWS, N_FEATURES), np.float32) for each in files]

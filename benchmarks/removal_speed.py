@@ -6,9 +6,13 @@ Every solver is warm-started from the deployed model, gets the remaining rows al
 copied out, and is given the loosest tolerance at which it lands within our radius of
 the exact refit. Finding that tolerance is not counted. The number of steps depends on
 which rows go, so the dense cases show the worst of three draws.
+
+"In memory" is a remover that has its Hessian's factor, as after fit or earlier removals.
+The other two times include loading the remover's pickle, or from_fitted.
 """
 
 import copy
+import pickle
 import sys
 import time
 import warnings
@@ -38,12 +42,12 @@ def synthetic(n, d, correlated=False):
     return X, y
 
 
-def synthetic_text(n, d):
-    """Documents of 40 words whose frequencies fall off as 1 / rank."""
+def synthetic_text(n, d, n_words=40):
+    """Documents whose words' frequencies fall off as 1 / rank."""
     rng = np.random.default_rng(0)
-    words = np.exp(rng.uniform(0, np.log(d + 1), 40 * n)).astype(np.int32) - 1
-    documents = np.arange(n, dtype=np.int32).repeat(40)
-    counts = sparse.csr_matrix((np.ones(40 * n), (documents, words)), (n, d))
+    words = np.exp(rng.uniform(0, np.log(d + 1), n_words * n)).astype(np.int32) - 1
+    documents = np.arange(n, dtype=np.int32).repeat(n_words)
+    counts = sparse.csr_matrix((np.ones(n_words * n), (documents, words)), (n, d))
     X = TfidfTransformer().fit_transform(counts)
     return X, rng.random(n) < expit(X @ rng.normal(0, 3, d))
 
@@ -99,45 +103,53 @@ def let_threads_rest():
 
 def time_removal(deployed, fitted, X, y, remove, solvers):
     """The certificate, our seconds, and those of each solver that is as accurate."""
+    stored = pickle.dumps(fitted)
 
-    def unlearn():
+    def in_memory():
         remover = copy.copy(fitted)
         vars(remover).update(vars(fitted))  # A copy alone would drop the stored factor.
-        return remover.unlearn(X, y, remove=remove)
+        return remover
 
-    certificate, X_kept, y_kept = unlearn().certify_, X[~remove], y[~remove]
+    starts = {
+        "In memory": in_memory,
+        "From a pickle": lambda: pickle.loads(stored),
+        "From from_fitted": lambda: CertifiedUnlearner.from_fitted(deployed, X, y),
+    }
+    ours = {
+        name: lambda start=start: start().unlearn(X, y, remove=remove)
+        for name, start in starts.items()
+    }
+    certificate, X_kept, y_kept = ours["In memory"]().certify_, X[~remove], y[~remove]
+    assert certificate.method == "newton"
     solver = "newton-cg" if sparse.issparse(X) else "newton-cholesky"
     exact = parameters(refit(deployed, X_kept, y_kept, solver, 1e-14, 100))
     refits = qualified_refits(deployed, X_kept, y_kept, exact, certificate.radius, solvers)
-    seconds = side_by_side({"unlearn": unlearn} | refits, 7, let_threads_rest)
-    return certificate, seconds.pop("unlearn"), seconds
+    seconds = side_by_side(ours | refits, 3, let_threads_rest)
+    return certificate, [seconds.pop(name) for name in ours], seconds
 
 
 def compare(name, X, y, *removals, C=1.0):
-    deployed = logistic(C, max_iter=1000).fit(X, y)
-    adopt = partial(CertifiedUnlearner.from_fitted, deployed, X, y)
-    adoption, fitted = side_by_side({"adopt": adopt}, 1)["adopt"], adopt()
+    fitted = CertifiedUnlearner(logistic(C, max_iter=1000)).fit(X, y)
     results, solvers = [], SOLVERS
     for remove in removals:
-        certificate, ours, refits = time_removal(deployed, fitted, X, y, remove, solvers)
+        certificate, ours, refits = time_removal(
+            fitted.estimator_, fitted, X, y, remove, solvers
+        )
         best = min(refits, key=refits.get)
-        results.append((refits[best] / ours, best, refits[best], ours, certificate))
+        results.append((refits[best] / np.array(ours), best, refits[best]))
         solvers = list(refits)
-    speed_up, best, theirs, ours, certificate = min(results, key=itemgetter(0))
-    print_row(
-        name,
-        f"{certificate.radius:.0e}",
-        f"{ms(theirs)} ({best})",
-        f"{ms(ours)} ({certificate.n_steps} steps)",
-        f"{speed_up:.1f}x",
-        ms(adoption),
-    )
+    speed_ups = np.min([each[0] for each in results], axis=0)
+    _, best, theirs = min(results, key=itemgetter(2))
+    cells = (f"{each:.2f}x" for each in speed_ups)
+    print_row(name, f"{certificate.radius:.0e}", f"{ms(theirs)} ({best})", *cells)
 
 
 def main(folder):
     warnings.simplefilter("ignore")
     rng = np.random.default_rng(1)
-    print_header("Data", "Radius", "Fastest refit", "unlearn", "Speed-up", "One-off cost")
+    print_header(
+        "Data", "Radius", "Fastest refit", "In memory", "From a pickle", "From from_fitted"
+    )
     for n, d, correlated in [
         (100_000, 200, False),
         (4000, 2000, False),
@@ -152,6 +164,8 @@ def main(folder):
     X, y = synthetic_text(100_000, 30_000)
     name = "100,000 x 30,000 TF-IDF, 2% removed"
     compare(name, X, y, rng.random(len(y)) < 0.02, C=10)
+    X, y = synthetic_text(25_000, 20_000, n_words=12)
+    compare("25,000 short texts, 2% removed", X, y, rng.random(len(y)) < 0.02, C=10)
     sms = read(folder, "sms_spam")
     X, y = text_features().fit_transform(sms["text"]), (sms["label"] == "spam").to_numpy()
     compare("sms_spam TF-IDF, 2% removed", X, y, rng.random(len(y)) < 0.02, C=10)
