@@ -13,7 +13,7 @@ import numpy as np
 from _datasets import domain, logistic, split
 from _measure import print_header, print_row
 from joblib import Parallel, delayed
-from pulearn import BaggingPuClassifier, ElkanotoPuClassifier
+from pulearn import BaggingPuClassifier
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
@@ -56,7 +56,6 @@ class Peer(ClassifierMixin, BaseEstimator):
 
 SCORES = {
     "similarity": Similarity(),
-    "pulearn, Elkan-Noto": Peer(ElkanotoPuClassifier(LogisticRegression(), random_state=0)),
     "pulearn, bagging": Peer(
         BaggingPuClassifier(
             LogisticRegression(), max_samples=100, oob_score=False, random_state=0
@@ -73,7 +72,7 @@ def embed_sentences(texts):
 
     name = "Xenova/all-MiniLM-L6-v2"
     tokenizer = Tokenizer.from_file(hf_hub_download(name, "tokenizer.json"))
-    tokenizer.no_padding()
+    tokenizer.padding = None
     encoder, vectors = InferenceSession(hf_hub_download(name, "onnx/model.onnx")), []
     for encoded in tokenizer.encode_batch(list(texts)):
         ids = np.array([encoded.ids])

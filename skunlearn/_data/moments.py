@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import linalg
 
 from .._typing import Floats
 from .centred import Centred
-from .passes import Block
+from .passes import Block, add_up
 from .rows import BLOCK_BYTES, Rows
 
 MAX_COVARIANCE_FEATURES = 10_000
@@ -91,6 +92,39 @@ def mean_offset(rows: Rows, origin: Floats) -> Floats:
     return total / len(rows)
 
 
+class PendingMoments:
+    """The mean of some rows, and their scatter if asked for, from their next pass."""
+
+    def __init__(self, rows: Rows, origin: Floats, *, with_scatter: bool) -> None:
+        self.rows = rows = rows.astype(np.float64)
+        self._sums = rows.defer(partial(_count_and_sum, origin), np.array)
+        if with_scatter:
+            self._within = rows.defer(partial(_scatter_within, origin), add_up)
+
+    @cached_property
+    def offset(self) -> Floats:
+        """The mean minus the origin."""
+        self.rows.check_finite(self._sums.result)
+        return self._sums.result[:, 1:].sum(axis=0) / len(self.rows)
+
+    @property
+    def scatter(self) -> Floats:
+        """That within the blocks plus that between them, so that nothing cancels."""
+        counts, sums = np.hsplit(self._sums.result, [1])
+        between = (sums / counts - self.offset) * np.sqrt(counts)
+        self.rows.check_finite(self._within.result)
+        return self._within.result + between.T @ between
+
+
+def _count_and_sum(origin: Floats, block: Block) -> Floats:
+    return np.append(len(block), block.centred(origin).combine(np.ones(len(block))))
+
+
+def _scatter_within(origin: Floats, block: Block) -> Floats:
+    offset = _count_and_sum(origin, block)[1:] / len(block)
+    return block.centred(origin + offset).scatter()
+
+
 def scatter(rows: Rows, centre: Floats, basis: Floats | None = None) -> Floats:
     """The sum of the outer products of ``(row - centre) @ basis``."""
 
@@ -155,14 +189,19 @@ def known_whitening(covariance: Floats, gap: Floats) -> Whitening:
     return Whitening(vectors[:, kept] / np.sqrt(values[kept]), flat)
 
 
-def pooled_whitening(samples: Sequence[tuple[Rows, Floats]], gap: Floats) -> Whitening:
-    """Whiten the pooled covariance of samples, each given with its mean."""
+def pooled_whitening(
+    samples: Sequence[tuple[Rows, Floats]], gap: Floats, total: Floats
+) -> Whitening:
+    """Whiten the pooled covariance of samples, each given with its mean.
+
+    ``total`` is the sum of their scatters.
+    """
     freedom = sum(len(rows) - 1 for rows, _ in samples)
 
-    def covariance_in(basis: Floats | None) -> Floats:
+    def covariance_in(basis: Floats) -> Floats:
         return np.add.reduce([scatter(*sample, basis) for sample in samples]) / freedom
 
-    covariance = covariance_in(None)
+    covariance = total / freedom
     spread = np.sqrt(np.maximum(np.diag(covariance), 0))
     spread = np.maximum(spread, 1e-3 * np.abs(gap))
     unit = 1 / np.where(spread > 0, spread, 1)

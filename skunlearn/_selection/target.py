@@ -11,6 +11,7 @@ from .._data.ranking import Ranking
 from .._typing import Floats
 from ..certificates._evidence import REMOVAL_LEVELS, Evidence, Summary
 from ..certificates._report import round_down, round_up
+from .path import Path
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -90,7 +91,8 @@ def smallest_certified_budget(target: Target, evidence: Evidence, ranking: Ranki
         summary = evidence.summary(budgets, states)
         removal, preservation = target._shortfalls(summary)
         for at in np.flatnonzero(removal + preservation <= 1e-9):
-            # The certificate itself has the last word on rounding.
+            # The certificate has the last word on rounding, and takes the path's sums.
+            Path(evidence, ranking, int(budgets[at]))
             levels = evidence.levels(ranking, budgets[at : at + 1])[0]
             if not any(
                 target._shortfalls({k: np.array([getattr(levels, k)]) for k in summary})

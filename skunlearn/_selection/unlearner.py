@@ -365,6 +365,7 @@ class DistributionalUnlearner(BaseEstimator):
         n_removed = ranking.whole_units(n_removed)
 
         positions = np.flatnonzero(ranking.first(n_removed))
+        path = Path(evidence, ranking, n_removed)
         certificate = issue(
             evidence,
             samples,
@@ -378,7 +379,6 @@ class DistributionalUnlearner(BaseEstimator):
             seed=seed,
             removed_digest=digest_ids(ids_at(positions)),
         )
-        path = Path(evidence, ranking, n_removed)
         if evidence.misfits:
             warnings.warn(
                 f"The data contradict family={self.family!r}, so the certificate may "

@@ -63,12 +63,21 @@ class Evidence(ABC):
 class TalliedEvidence(Evidence):
     """Evidence whose states are added up from the rows that go between two budgets."""
 
+    #: The states that a pass gave, by budget. The certificate's are among the path's.
+    _found: dict[int, Floats] | None = None
+
     def states(
         self, ranking: Ranking, budgets: Positions, known: tuple[int, Floats] | None = None
     ) -> Floats:
         if known is None:
-            tallies = self._tally(ranking.stages(budgets), len(budgets) + 1, None)
-            return tallies[:0:-1].cumsum(axis=0)[::-1]
+            if self._found is None or self._found.keys() < {
+                *self._found,
+                *budgets.tolist(),
+            }:
+                tallies = self._tally(ranking.stages(budgets), len(budgets) + 1, None)
+                states = tallies[:0:-1].cumsum(axis=0)[::-1]
+                self._found = dict(zip(budgets.tolist(), states, strict=True))
+            return np.array([self._found[budget] for budget in budgets.tolist()])
         start, state = known
         rows = ranking.order[start : budgets[-1]]
         stages = np.searchsorted(budgets, np.arange(start, budgets[-1]), "right")

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from .._checks import check_range
 from .._data import moments
+from .._data.dask.rows import gather
 from .._data.rows import Rows
 from .._data.tables import match_columns
 from .._typing import Floats
@@ -18,7 +19,7 @@ from ..tradeoff import GaussianCurve, gaussian
 from ..tradeoff._location import STANDARD_NORMAL
 from ._balls import BallRegion
 from ._family import Family, Observed
-from ._misfit import gaussian_misfits
+from ._misfit import gaussian_misfits, rows_to_check
 from ._radii import covariance_error, gaussian_mean
 from ._region import Populations, Region, shift_region
 from ._shift import ShiftEstimate
@@ -74,20 +75,36 @@ class GaussianShifts(Family):
         sizes = np.array([len(rows) for rows in observed.samples])
         origin = moments.first_row(observed.samples[-1])
         covariance = self._covariance(len(origin), observed.columns)
-        offsets = np.array([moments.mean_offset(rows, origin) for rows in observed.samples])
+        if covariance is None:
+            moments.check_covariance_size(
+                len(origin), "Gaussian() with an estimated covariance"
+            )
+        pending = [
+            moments.PendingMoments(rows, origin, with_scatter=covariance is None)
+            for rows in observed.samples
+        ]
+        # On Dask, one pass takes all the moments and the rows to check the family on.
+        requests = zip(
+            (each.rows for each in pending), rows_to_check(observed), strict=True
+        )
+        checked = gather(list(requests), finish=True)
+        offsets = np.array([each.offset for each in pending])
         samples = list(zip(observed.samples, origin + offsets, strict=True))
         spread, freedom, stretch = np.ptp(offsets, axis=0), None, 0.0
         if covariance is None:
             # Half of delta goes to the two sides of the covariance's error.
             delta, freedom = delta / 2, int(sizes.sum()) - len(sizes)
-            whitening, stretch = _estimated_whitening(samples, spread, freedom, delta / 2)
+            total = sum(each.scatter for each in pending)
+            whitening, stretch = _estimated_whitening(
+                samples, spread, total, freedom, delta / 2
+            )
         else:
             whitening = moments.known_whitening(covariance, spread)
         return ShiftEstimate(
             origin,
             offsets,
             self._assumptions(),
-            gaussian_misfits(observed, origin + offsets, whitening, freedom),
+            gaussian_misfits(observed, checked, origin + offsets, whitening, freedom),
             gaussian_mean(sizes, whitening.rank, delta / len(sizes)),
             STANDARD_NORMAL,
             whitening,
@@ -181,12 +198,15 @@ def _difference(a: ArrayLike, b: ArrayLike) -> Floats:
 
 
 def _estimated_whitening(
-    samples: Sequence[tuple[Rows, Floats]], gap: Floats, freedom: int, failure: float
+    samples: Sequence[tuple[Rows, Floats]],
+    gap: Floats,
+    total: Any,
+    freedom: int,
+    failure: float,
 ) -> tuple[moments.Whitening, float]:
-    moments.check_covariance_size(len(gap), "Gaussian() with an estimated covariance")
     rank = len(gap)
     if freedom > 0:
-        whitening = moments.pooled_whitening(samples, gap)
+        whitening = moments.pooled_whitening(samples, gap, total)
         rank = whitening.rank
         if (stretch := covariance_error(rank, freedom, failure)) < 1:
             return whitening, stretch

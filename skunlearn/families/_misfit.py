@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from .._data.dask.rows import gather
 from .._data.moments import Whitening
 from .._data.rows import Rows
 from .._typing import Floats, Positions
@@ -23,18 +22,24 @@ _STANDARD_ERRORS = 5
 
 
 def gaussian_misfits(
-    observed: Observed, means: Floats, whitening: Whitening, freedom: int | None
+    observed: Observed,
+    checked: list[Rows],
+    means: Floats,
+    whitening: Whitening,
+    freedom: int | None,
 ) -> tuple[str, ...]:
-    """``freedom`` is that of the covariance, if it was estimated from these rows."""
+    """``checked`` has each population's ``rows_to_check``.
+
+    ``freedom`` is that of the covariance, if it was estimated from these rows.
+    """
     sides = np.split(means, [observed.n_forget_populations])
     gap = whitening.whiten(sides[0].mean(axis=0) - sides[1].mean(axis=0))
     direction = whitening.whiten_adjoint(gap / (np.linalg.norm(gap) or 1))
 
-    def signs(population: int, chosen: Positions) -> Iterable[str]:
-        rows = gather([(observed.samples[population], chosen)])[0].astype(np.float64)
+    def signs(population: int, rows: Rows) -> Iterable[str]:
         return _gaussian_signs(rows, means[population], whitening, direction, freedom)
 
-    return _collect(observed, signs) if whitening.rank else ()
+    return _collect(observed, checked, signs) if whitening.rank else ()
 
 
 def noise_misfits(
@@ -47,7 +52,7 @@ def noise_misfits(
         # No symmetric log-concave law has a greater excess kurtosis than Laplace's 3.
         return _line_signs(values - values.mean(), noise.cdf, noise.variance, 3)
 
-    return _collect(observed, signs)
+    return _collect(observed, rows_to_check(observed), signs)
 
 
 def count_misfits(
@@ -60,23 +65,28 @@ def count_misfits(
             return []
         return _line_signs(counts, law.cdf, law.var(), max(law.stats("k"), 0))
 
-    return _collect(observed, signs)
+    return _collect(observed, rows_to_check(observed), signs)
+
+
+def rows_to_check(observed: Observed) -> list[Positions]:
+    """A random sample of each population, or all of one that is too small to judge."""
+    return [
+        np.sort(observed.rng.choice(len(rows), min(len(rows), _MAX_ROWS), replace=False))
+        if len(rows) >= _MIN_ROWS
+        else np.arange(len(rows))
+        for rows in observed.samples
+    ]
 
 
 def _collect(
-    observed: Observed, signs: Callable[[int, Positions], Iterable[str]]
+    observed: Observed, samples: list, signs: Callable[[int, Any], Iterable[str]]
 ) -> tuple[str, ...]:
-    """Apply ``signs`` to a random sample of each population that has enough rows."""
-    found = []
-    for population, (name, rows) in enumerate(
-        zip(observed.names, observed.samples, strict=True)
-    ):
-        if len(rows) >= _MIN_ROWS:
-            chosen = observed.rng.choice(
-                len(rows), min(len(rows), _MAX_ROWS), replace=False
-            )
-            found += [f"The {name} {sign}." for sign in signs(population, np.sort(chosen))]
-    return tuple(found)
+    return tuple(
+        f"The {observed.names[population]} {sign}."
+        for population, sample in enumerate(samples)
+        if len(sample) >= _MIN_ROWS
+        for sign in signs(population, sample)
+    )
 
 
 def _line_signs(

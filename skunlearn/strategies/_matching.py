@@ -1,16 +1,24 @@
 """Deleting rows so that the kept forget rows' mean matches the retain mean."""
 
+from functools import partial
+
 import numpy as np
 
 from .._checks import check_count
-from .._data.moments import Whitening, mean_offset
-from .._data.passes import Block
+from .._data.dask.rows import gather
+from .._data.moments import PendingMoments, Whitening, mean_offset
+from .._data.passes import Block, Job
 from .._data.ranking import Ranking, batch_sizes, scores_for
+from .._data.rows import Rows
 from .._extras import progress
-from .._typing import Floats, Positions
+from .._typing import Floats, Mask, Positions
 from ._metrics import retain_whitening
 from ._problem import Problem
 from ._strategy import BuiltIn
+
+# So many forget rows, or so many values, are held in memory.
+MIN_HELD_ROWS, MAX_HELD_VALUES = 20_000, 2**22
+_N_PASSES = 6
 
 
 class Matching(BuiltIn):
@@ -22,7 +30,8 @@ class Matching(BuiltIn):
     Parameters
     ----------
     n_steps : int, default=50
-        The number of batches. Each takes two passes over the forget rows.
+        The number of batches. If the forget rows are too many to hold in memory, a sample
+        of them sets the batches, and six passes apply those.
     """
 
     _name = "matching"
@@ -32,6 +41,7 @@ class Matching(BuiltIn):
 
     def _scores(self, problem: Problem) -> Floats:
         forget, centre = problem.forget, problem.retain.mean
+        n_steps = check_count(self.n_steps, "n_steps")
         if problem.metric == "cosine":
             raise ValueError(
                 "strategy='matching' matches means, so metric must be 'euclidean' or "
@@ -40,27 +50,115 @@ class Matching(BuiltIn):
         whitening = Whitening(np.ones(forget.n_features))
         if problem.metric == "mahalanobis":
             whitening = retain_whitening(problem.retain)
-        squares = whitening.squared_distances(forget, centre)
-        forget.check_finite(squares)
-        # With z = row - centre, deleting a row takes 2 z.s - z.z off |s|^2, where s is
-        # the sum of the kept z.
-        total = len(forget) * mean_offset(forget, centre)
-        kept, order = np.arange(len(forget)), []
-        sizes = batch_sizes(len(forget), check_count(self.n_steps, "n_steps"))
-        for size in progress(sizes, "Ranking", problem.verbose):
-            pull = whitening.whiten_adjoint(whitening.whiten(total))
+        n_held = max(MIN_HELD_ROWS, MAX_HELD_VALUES // forget.n_features)
+        sample = np.arange(len(forget))
+        if len(forget) > n_held:
+            sample = np.sort(problem.rng.choice(sample, MIN_HELD_ROWS, replace=False))
+        pending = PendingMoments(forget, centre, with_scatter=False)
+        held = gather([(pending.rows, sample)], finish=True)[0].astype(forget.dtype)
+        search = _Search(problem, whitening, len(forget) * pending.offset)
+        if len(sample) == len(forget):
+            return scores_for(search.in_memory(held, n_steps))
+        return scores_for(search.in_passes(held, sample, n_steps))
 
-            def along(block: Block, pull: Floats = pull) -> Floats:
-                return block.centred(centre).project(pull)
 
-            needed = float(total @ pull)
+class _Search:
+    """With z = row - centre, deleting a row takes 2 z.s - z.z off |s|^2.
+
+    Here s, the ``total``, is the sum of the kept z.
+    """
+
+    def __init__(self, problem: Problem, whitening: Whitening, total: Floats) -> None:
+        self._problem, self._whitening, self._total = problem, whitening, total
+        self._centre = problem.retain.mean
+
+    def in_memory(self, rows: Rows, n_steps: int) -> Positions:
+        squares = self._squares(rows)
+        kept, order = np.arange(len(rows)), []
+        for size in progress(
+            batch_sizes(len(rows), n_steps), "Ranking", self._problem.verbose
+        ):
+            pull = self._pull()
+            along = rows.map(partial(_along, self._centre, pull))[kept]
             batch = _choose(
-                forget.map(along)[kept], squares[kept], needed, size, problem.rng
+                along, squares[kept], self._total @ pull, size, self._problem.rng
             )
             order.append(kept[batch])
-            total -= size * mean_offset(forget.subset(np.sort(kept[batch])), centre)
+            self._total -= size * mean_offset(
+                rows.subset(np.sort(kept[batch])), self._centre
+            )
             kept = np.delete(kept, batch)
-        return scores_for(np.concatenate(order))
+        return np.concatenate(order)
+
+    def in_passes(self, held: Rows, sample: Positions, n_steps: int) -> Positions:
+        """Steps on the sample give rules, and a pass applies several rules to all rows.
+
+        It adds up the rows that go, so the sample's errors do not pile up.
+        """
+        forget, order = self._problem.forget, []
+        kept = np.ones(len(forget), dtype=bool)
+        n_rules = -(-n_steps // _N_PASSES)
+        size = -(-len(sample) // (n_rules * _N_PASSES))
+        for _ in progress(range(_N_PASSES), "Ranking", self._problem.verbose):
+            total = self._total
+            rules = self._rules(held, np.flatnonzero(kept[sample]), n_rules, size)
+            job = Job(partial(_apply_rules, self._centre, *rules), list, (kept,))
+            places, sums = zip(*forget.reduce(job), strict=True)
+            place = np.concatenate(places)
+            batch = np.flatnonzero(place < n_rules)
+            order.append(batch[np.argsort(place[batch], kind="stable")])
+            self._total, kept[batch] = total - np.sum(sums, axis=0, dtype=float), False
+        return np.concatenate([*order, self._problem.rng.permutation(np.flatnonzero(kept))])
+
+    def _rules(
+        self, held: Rows, left: Positions, n_rules: int, size: int
+    ) -> tuple[Floats, Floats]:
+        """Directions, and the cuts beyond which rows go. Beside s, z.z is negligible."""
+        pulls, cuts, scale = [], [], len(self._problem.forget) / len(held)
+        for _ in range(n_rules):
+            pulls.append(self._pull())
+            along = held.map(partial(_along, self._centre, pulls[-1]))[left]
+            best = np.argsort(-along)[: size + 1]
+            cancels = scale * along[best].cumsum(dtype=float) > self._total @ pulls[-1]
+            count = min(int(np.argmax(np.append(cancels, True))), size)
+            # Halfway between two rows, so that rounding cannot move one of them across.
+            ends = np.concatenate([[np.inf], along[best], [-np.inf]])[count : count + 2]
+            cuts.append(ends.mean() if len(left) else np.inf)
+            if count:
+                gone = held.subset(np.sort(left[best[:count]]))
+                self._total = self._total - scale * count * mean_offset(gone, self._centre)
+            left = np.delete(left, best[:count])
+        return np.column_stack(pulls), np.array(cuts)
+
+    def _squares(self, rows: Rows) -> Floats:
+        squares = self._whitening.squared_distances(rows, self._centre)
+        self._problem.forget.check_finite(squares)
+        return squares
+
+    def _pull(self) -> Floats:
+        return self._whitening.whiten_adjoint(self._whitening.whiten(self._total))
+
+
+def _along(centre: Floats, pull: Floats, block: Block) -> Floats:
+    return block.centred(centre).project(pull)
+
+
+def _apply_rules(
+    centre: Floats, pulls: Floats, cuts: Floats, block: Block, kept: Mask
+) -> tuple[Floats, Floats]:
+    """Each row's place, and the sum of those that go.
+
+    A place is the number of the first rule that takes the row, or the number of rules if
+    none does, plus a fraction that falls as the row lies further along that rule.
+    """
+    along = _along(centre, pulls, block)
+    is_taken = (along >= cuts) & kept[:, np.newaxis]
+    first, goes = is_taken.argmax(axis=1), is_taken.any(axis=1)
+    lengths = np.abs(np.nan_to_num(cuts, posinf=1, neginf=1)) + 1e-300
+    fractions = 0.5 - np.arctan(along[np.arange(len(first)), first] / lengths[first]) / 4
+    return np.where(goes, first + fractions, len(cuts)), block.centred(centre).combine(
+        1.0 * goes
+    )
 
 
 def _choose(

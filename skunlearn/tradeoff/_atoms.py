@@ -38,6 +38,14 @@ class Atoms:
         with np.errstate(divide="ignore"):
             return np.log(self.q / self.p)
 
+    def log_transform(self, order: float) -> float:
+        """The logarithm of the sum of ``q ** order * p ** (1 - order)``."""
+        if order > 1 and not self.p.all():
+            return np.inf
+        both = self.finite()
+        terms = np.log(both.p) + order * both.log_ratios
+        return float(np.logaddexp.reduce(terms, initial=-np.inf))
+
     def times(self, other: "Atoms") -> "Atoms":
         """The atoms of the product pair."""
         return Atoms.sort(

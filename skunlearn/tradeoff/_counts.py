@@ -63,6 +63,9 @@ class PoissonCurve(CountCurve):
     def kl(self) -> float:
         return _relative_entropy(self.b, self.a)
 
+    def _log_transform(self, order: float) -> float:
+        return _excess_over_mixture(self.a, self.b, order)
+
     def _masses(self, parameter: float) -> tuple[int, Floats]:
         return _unimodal(parameter, parameter, math.inf, lambda k: parameter / k)
 
@@ -96,6 +99,11 @@ class BinomialCurve(CountCurve):
     def kl(self) -> float:
         a, b = self.a, self.b
         return self.n * (_relative_entropy(b, a) + _relative_entropy(1 - b, 1 - a))
+
+    def _log_transform(self, order: float) -> float:
+        pairs = (self.a, self.b), (1 - self.a, 1 - self.b)
+        excess = sum(_excess_over_mixture(a, b, order) for a, b in pairs)
+        return self.n * math.log1p(excess) if excess > -1 else -math.inf
 
     def _telling_outcome(self) -> tuple[float, float]:
         """The chances under P and Q of the outcome of one trial that speaks for Q."""
@@ -138,6 +146,14 @@ def _unimodal(
     above = np.cumprod(step(np.arange(middle + 1.0, last + 1)))
     masses = np.concatenate([below, [1], above])
     return first, masses / masses.sum()
+
+
+def _excess_over_mixture(a: float, b: float, order: float) -> float:
+    """``a ** (1 - order) * b ** order``, less the arithmetic mean with those weights."""
+    if not (a and b):
+        return math.inf if b and order > 1 else -(1 - order) * a - order * b
+    with np.errstate(over="ignore"):
+        return float(a * np.expm1(order * math.log(b / a)) - order * (b - a))
 
 
 def _relative_entropy(b: float, a: float) -> float:

@@ -1,5 +1,6 @@
 """What every trade-off function offers."""
 
+import math
 from abc import ABC, abstractmethod
 from enum import IntEnum
 from typing import Any, TypeAlias
@@ -7,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._checks import check_positive
 from .._typing import Floats
 from ._atoms import Atoms
 
@@ -54,6 +56,20 @@ class TradeOff(ABC):
     def kl(self) -> float:
         """The divergence KL(Q || P), in nats."""
 
+    def renyi(self, order: float) -> float:
+        """The Rényi divergence of Q from P, in nats. At order 1 it is :meth:`kl`.
+
+        Times ``order - 1`` it is the logarithm of the Hellinger transform, the integral of
+        ``q ** order * p ** (1 - order)``.
+        """
+        if check_positive(order, "order") == 1:
+            return self.kl()
+        return max(0.0, self._log_transform(float(order)) / (order - 1))
+
+    def hellinger(self) -> float:
+        """The Hellinger distance between P and Q, from 0 if equal to 1 if disjoint."""
+        return math.sqrt(-math.expm1(-self.renyi(0.5) / 2))
+
     @property
     def lower(self) -> "TradeOff":
         """An envelope from below: the curve itself, unless it is numerical."""
@@ -94,6 +110,10 @@ class TradeOff(ABC):
     @abstractmethod
     def _tail(self) -> Tail | None:
         """The upper tail of the log-likelihood ratio, or None if it is not known."""
+
+    def _log_transform(self, order: float) -> float:
+        """The logarithm of the Hellinger transform, at a positive order other than 1."""
+        return self._bracket()[1].log_transform(order)
 
     def _simplest(self) -> "TradeOff":
         """The same curve, in the form that has the most closed-form rules."""

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -80,6 +81,9 @@ class GaussianCurve(ShiftCurve):
     def kl(self) -> float:
         return self.shift * self.shift / 2
 
+    def _log_transform(self, order: float) -> float:
+        return order * (order - 1) * self.kl()
+
     def _cdf(self, t: Floats) -> Floats:
         return ndtr(t)
 
@@ -118,6 +122,32 @@ class LocationCurve(ShiftCurve):
                     s / math.tanh(s / 2) - 2 if s > 1e-2 else s * s * (1 / 6 - s * s / 360)
                 )
         return self._integrate_kl()
+
+    def _log_transform(self, order: float) -> float:
+        shift, noise = self.shift, self.noise
+        if not shift or shift >= noise.width or (order > 1 and noise.width < math.inf):
+            return math.copysign(math.inf, order - 1) if shift else 0.0
+        if noise.name == "norm":
+            return GaussianCurve(shift / noise.scale)._log_transform(order)
+
+        def log_integrand(t: Any) -> Any:
+            logs = noise.logpdf(t - shift), noise.logpdf(t)
+            with np.errstate(invalid="ignore"):
+                return np.where(
+                    np.isfinite(sum(logs)), order * logs[0] + (1 - order) * logs[1], -np.inf
+                )
+
+        # Above order 1 the mass moves far out, so the peak is looked for on a wide grid.
+        reach = -noise.ppf(1e-18)
+        grid = np.linspace(-reach, reach + 8 * max(order, 1) * shift, 20_001)
+        if noise.width < math.inf:
+            grid = np.linspace(shift - reach, reach, 20_001)
+        logs = log_integrand(grid)
+        body, top = grid[logs > logs.max() - 45], logs.max()
+        inner = np.clip([0, shift, grid[logs.argmax()]], body[0], body[-1])
+        cuts = pairwise(np.unique([body[0], *inner, body[-1]]))
+        parts = (quad(lambda t: np.exp(log_integrand(t) - top), *cut)[0] for cut in cuts)
+        return float(top + math.log(sum(parts)))
 
     def _integrate_kl(self) -> float:
         # KL is symmetric here, so it is half of Jeffreys's, whose integrand is positive.

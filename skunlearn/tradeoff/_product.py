@@ -28,7 +28,7 @@ class Product(TradeOff):
     It is exact if the factors are discrete and have few enough atoms. Otherwise it
     lies between ``lower`` and ``upper``, and values and ``tv()`` are those of the
     envelope that ``rounding`` names ("down" or "up") or of their mean ("nearest").
-    ``kl()`` is always exact.
+    ``kl()``, ``renyi()`` and ``hellinger()`` need no envelope.
     """
 
     factors: tuple[TradeOff, ...]
@@ -71,6 +71,9 @@ class Product(TradeOff):
 
     def kl(self) -> float:
         return sum(count * factor.kl() for factor, count in self._counted())
+
+    def _log_transform(self, order: float) -> float:
+        return sum(n * factor._log_transform(order) for factor, n in self._counted())
 
     def _evaluate(self, x: Floats) -> Floats:
         return np.mean([envelope._evaluate(x) for envelope in self._shown()], axis=0)

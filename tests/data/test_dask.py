@@ -413,3 +413,31 @@ def test_a_set_too_large_to_copy_is_refused():
     rows = np.broadcast_to(np.float32(1), (600_000, 1000))
     with pytest.raises(ValueError, match="limited to 536,870,912 values"):
         DistributionalUnlearner(strategy="influence").fit(rows, rows[:5])
+
+
+@pytest.mark.parametrize(
+    ("settings", "n_passes"),
+    [
+        ({"strategy": "matching"}, 8),
+        ({"family": Gaussian()}, 4),
+        ({"family": Gaussian(1)}, 4),
+    ],
+)
+def test_passes_of_matching_and_of_a_family(monkeypatch, rng, settings, n_passes):
+    monkeypatch.setattr("skunlearn.strategies._matching.MIN_HELD_ROWS", 500)
+    monkeypatch.setattr("skunlearn.strategies._matching.MAX_HELD_VALUES", 0)
+    flagged, reads = rng.random(20_000) < 0.3, []
+    rows = rng.normal(size=(20_000, 4)) + 0.2 * flagged[:, None]
+    X = da.from_array(rows, (1000, -1)).map_blocks(
+        lambda block: reads.append(1) or block, meta=rows[:0]
+    )
+    unlearner = DistributionalUnlearner(**settings)
+    with dask.config.set(scheduler="sync"):
+        selection = unlearner.select(X, forget_mask=flagged)
+    # Single partitions are read for the columns' types, and for a first row.
+    assert len(reads) <= 20 * n_passes + 2
+    expected = unlearner.select(rows, forget_mask=flagged)
+    assert selection.keep_mask.tolist() == expected.keep_mask.tolist()
+    assert selection.certificate.removal_tv == pytest.approx(
+        expected.certificate.removal_tv
+    )

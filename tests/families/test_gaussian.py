@@ -221,7 +221,7 @@ def test_plain_misfit_warns_and_is_recorded(rng, draw, covariance, sign):
             .certify_
         )
     assert sign in Certificate.from_json(c.to_json()).warnings[0]
-    assert "the data contradict an assumption" in str(c)
+    assert "an assumption is contradicted" in str(c)
 
 
 def test_unequal_spreads_warn_under_an_estimated_covariance(rng):

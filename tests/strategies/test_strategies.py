@@ -73,6 +73,22 @@ def test_matching_needs_a_quarter_of_the_deletions_and_does_not_overshoot(rng):
     assert paths["matching"][4000:].max() < 0.02 < 0.1 < paths["likelihood_ratio"][7000]
 
 
+@pytest.mark.parametrize("shift", [0.02, 0.1, 1])
+def test_matching_in_passes_is_nearly_as_good(rng, monkeypatch, shift):
+    forget, retain = rng.normal(size=(2, 30_000, 20)) * np.geomspace(0.3, 3, 20)
+    forget += shift
+
+    def distances(n_held):
+        monkeypatch.setattr("skunlearn.strategies._matching.MIN_HELD_ROWS", n_held)
+        steps = (forget - retain.mean(axis=0))[ranking(forget, retain, "matching")[::-1]]
+        return np.linalg.norm(steps.cumsum(axis=0)[::-1], axis=1)[::300]
+
+    monkeypatch.setattr("skunlearn.strategies._matching.MAX_HELD_VALUES", 0)
+    in_passes, in_memory = distances(10_000), distances(30_000)
+    noise = np.sqrt(len(forget) * forget.var(axis=0).sum())
+    assert np.max(in_passes - in_memory) < 0.02 * in_memory[0] + 0.75 * noise
+
+
 def test_matching_under_mahalanobis_ignores_linear_maps(pair, rng):
     mixing = rng.normal(size=(4, 4))
     mixed = ranking(*(rows @ mixing for rows in pair), "matching", "mahalanobis")

@@ -148,19 +148,22 @@ def as_rows(table: Table, name: str) -> Rows:
     return Rows(as_matrix(table, name), name)
 
 
-def gather(requests: Sequence[tuple[Rows, Positions]]) -> list[Rows]:
+def gather(
+    requests: Sequence[tuple[Rows, Positions]], *, finish: bool = False
+) -> list[Rows]:
     """Small samples of rows, as rows that are quick to read again.
 
     From Dask they are fetched in one joint pass, which also takes any expected mean. The
-    rows keep what was fetched, so a part of it costs no further pass.
+    rows keep what was fetched, so a part of it costs no further pass. To ``finish`` is to
+    have that pass do all the jobs that these rows have deferred.
     """
     lacking = {}
     for rows in dict.fromkeys(rows for rows, _ in requests if isinstance(rows, LazyRows)):
         wanted = np.unique(np.concatenate([at for own, at in requests if own is rows]))
-        if rows.fetched is None or not np.isin(wanted, rows.fetched[0]).all():
+        if finish or rows.fetched is None or not np.isin(wanted, rows.fetched[0]).all():
             lacking[rows] = wanted
     if lacking:
-        _fetch(lacking)
+        _fetch(lacking, finish)
     return [
         rows.fetched[1].subset(np.searchsorted(rows.fetched[0], positions))
         if isinstance(rows, LazyRows) and rows.fetched
@@ -169,10 +172,10 @@ def gather(requests: Sequence[tuple[Rows, Positions]]) -> list[Rows]:
     ]
 
 
-def _fetch(wanted: dict[LazyRows, Positions]) -> None:
+def _fetch(wanted: dict[LazyRows, Positions], finish: bool) -> None:
     samples = [rows.subset(positions) for rows, positions in wanted.items()]
     copies = [rows.defer(lambda block: block.values.copy(), stack) for rows in samples]
-    beside = [rows for rows in wanted if rows.awaits_mean]
+    beside = [rows for rows in wanted if finish or rows.awaits_mean]
     waiting = [(rows, rows.take_waiting()) for rows in [*samples, *beside]]
     jobs = [(rows, [each.job for each in own]) for rows, own in waiting]
     for (_, own), results in zip(waiting, _run_together(jobs, None), strict=True):
