@@ -72,10 +72,9 @@ def embed_sentences(texts):
 
     name = "Xenova/all-MiniLM-L6-v2"
     tokenizer = Tokenizer.from_file(hf_hub_download(name, "tokenizer.json"))
-    tokenizer.padding = None
     encoder, vectors = InferenceSession(hf_hub_download(name, "onnx/model.onnx")), []
-    for encoded in tokenizer.encode_batch(list(texts)):
-        ids = np.array([encoded.ids])
+    for text in texts:
+        ids = np.trim_zeros(np.array(tokenizer.encode(text).ids))[np.newaxis]
         inputs = {
             "input_ids": ids,
             "attention_mask": 0 * ids + 1,

@@ -21,7 +21,8 @@ class InverseHessian:
     That is all of it if possible, else a block for each output, else the diagonal.
     With a ``margin``, that share of the Hessian's diagonal is first taken off it, so
     that rounding can only make the inverse too large; LinAlgError means that nothing
-    positive was left.
+    positive was left. If ``centred``, a diagonal is that for columns minus their means,
+    which parts them from the intercept.
     """
 
     def __init__(
@@ -30,6 +31,8 @@ class InverseHessian:
         outputs: Floats,
         max_size: int,
         margin: float | None = None,
+        *,
+        centred: bool = False,
     ) -> None:
         self.shape = size, n_outputs = objective.penalties.shape
         design = objective.design
@@ -38,7 +41,7 @@ class InverseHessian:
         # The likeliest class's 1 - p is summed from the others, which does not cancel.
         lesser = np.where(chances > 0.5, 0, chances).sum(axis=1, keepdims=True)
         own = curvatures * np.where(chances > 0.5, lesser, 1 - chances)
-        self._whole = self._diagonal = None
+        self._whole = self._diagonal = self._means = None
         self.blocks: list[Floats] = []
 
         def gram(weights: Floats) -> Floats:
@@ -71,11 +74,24 @@ class InverseHessian:
                 )
         else:
             squares = design.transposed_times(own, np.square)
+            if centred and design.intercept:
+                sums = design.transposed_times(own)
+                self._means = sums[:-1] / np.maximum(sums[-1], 1e-300)
+                # The subtraction leaves only rounding of a column that is nearly constant.
+                squares[:-1] = np.maximum(
+                    squares[:-1] - self._means * sums[:-1], 1e-12 * squares[:-1]
+                )
             self._diagonal = 1 / np.maximum(squares + objective.penalties, 1e-300)
         #: Whether it is the inverse, and not an approximation to it.
         self.is_exact = self._whole is not None or bool(self.blocks and not coupled)
 
     def __call__(self, gradient: Floats) -> Floats:
+        if self._diagonal is not None and self._means is not None:
+            step = gradient.copy()
+            step[:-1] -= self._means * gradient[-1]
+            step *= self._diagonal
+            step[-1] -= np.einsum("jk,jk->k", self._means, step[:-1])
+            return step
         if self._diagonal is not None:
             return self._diagonal * gradient
         if self._whole is not None:

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from .._data.threads import serial_blas
-from .._glm._losses import SQUARED
+from .._glm._losses import SQUARED, softmax
 from .._glm._objective import Objective
 from .._glm._quasi_newton import Iterate, descend
 from .._meta import private_copy
@@ -24,6 +24,8 @@ from ._training import Refit, TrainingTable, design_for
 _SLACK_PER_PARAMETER, _SLACK_SHARE = 0.01, 0.005
 # Two runs of a solver that stops early may end this many times as far from the optimum.
 _TIMES_FRESH_FIT = 4
+# How far a solver's result may be from its tolerance, and from its own best multiple.
+_TIMES_TOLERANCE, _MAX_RESCALING = 2, 0.05
 
 
 @dataclass(frozen=True)
@@ -98,10 +100,13 @@ def _check_training_rows(
 ) -> None:
     """Refuse rows that the model suits far worse than a fresh fit with its settings."""
     value, gradient = trained.value, trained.iterate.gradient
-    # One step's forecast of what is left to gain spares nearly every model the rest.
+    # Two quick signs spare nearly every model that is in order the two fits below.
     with np.errstate(over="ignore", invalid="ignore"):
         forecast = np.vdot(gradient, steering(gradient)) / 2 + trained.idle_penalty
     if forecast <= trained.slack(value) / 4 < np.inf:
+        return
+    if _solver_could_end_here(last_step(estimator), trained):
+        _warn_if_short(value, value - forecast)
         return
     least = trained.least_value()
     if (excess := value - least) <= (slack := trained.slack(least)):
@@ -119,12 +124,39 @@ def _check_training_rows(
             "Pass all of its training rows, with the same scaling, labels and "
             "sample_weight. To train on these rows, use CertifiedUnlearner(model).fit."
         )
-    if excess <= _SLACK_SHARE * least:
-        return
-    warnings.warn(
-        f"The model stopped short of its optimum: its objective is {value:.6g}, and could "
-        f"be {least:.6g}. unlearn gives the optimum for the remaining rows, so predictions "
-        "may change by more than the removal explains.",
-        ConvergenceWarning,
-        stacklevel=5,
+    _warn_if_short(value, least)
+
+
+def _solver_could_end_here(model: Estimator, trained: Trained) -> bool:
+    """Whether it met its tolerance or ran out of iterations, at parameters that fit.
+
+    However early a solver stops, no multiple of its result is much better on its own rows.
+    """
+    objective, (parameters, gradient, outputs) = (
+        trained.objective,
+        vars(trained.iterate).values(),
     )
+    is_flat = (
+        np.abs(gradient).max() <= _TIMES_TOLERANCE * model.tol * objective.weights.sum()
+    )
+    n_iter = np.max(model.n_iter_ if model.n_iter_ is not None else 0)
+    with np.errstate(over="ignore", invalid="ignore"):
+        if objective.loss.coupled:
+            outputs = outputs - (softmax(outputs) * outputs).sum(axis=1, keepdims=True)
+        curvature = np.vdot(
+            objective.curvatures(trained.iterate.outputs), np.square(outputs)
+        )
+        curvature += np.vdot(objective.penalties, np.square(parameters))
+        slope = np.vdot(gradient, parameters) + 2 * trained.idle_penalty
+    has_ended = is_flat or n_iter >= (model.max_iter or np.inf)
+    return bool(has_ended and abs(slope) <= _MAX_RESCALING * curvature < np.inf)
+
+
+def _warn_if_short(value: float, least: float) -> None:
+    if value - least > _SLACK_SHARE * value:
+        warnings.warn(
+            "The model stopped short of its optimum. unlearn gives the optimum for the "
+            "remaining rows, so predictions may change by more than the removal explains.",
+            ConvergenceWarning,
+            stacklevel=6,
+        )

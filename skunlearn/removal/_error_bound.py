@@ -129,7 +129,8 @@ def careful_bound(
             slack * abs(np.vdot(iterate.gradient, inverse(iterate.gradient)))
         )
         rounding = np.vdot(errors, np.sqrt(slack * inverse.diagonal()))
-        reaches = np.sqrt(slack * np.abs(inverse.leverages(design)))
+        reaches, residuals, ordinary = _reaches(objective, iterate, inverse, slack)
+        rounding += ordinary
     rounding += (
         _EPS * (residuals.shape[1] + 3) * np.sum(residuals * reaches, where=residuals > 0)
     )
@@ -137,6 +138,29 @@ def careful_bound(
     n_terms = design.times(np.ones(len(size)), lambda values: np.abs(np.sign(values)))
     rounding += _output_error(objective, iterate, magnitudes, n_terms)
     return _bound(objective, iterate, gradient_part, rounding, mu)
+
+
+def _reaches(
+    objective: Objective, iterate: Iterate, inverse: InverseHessian, slack: float
+) -> tuple[Floats, Floats, float]:
+    """The lengths under the inverse Hessian of some rows, and those rows' residuals.
+
+    The last number bounds what rounding in the residuals of all the other rows adds to nu.
+    As with an output, that is their length under the inverse of the rows' curvatures, which
+    needs no pass. It is of no use where a residual is far larger than its curvature.
+    """
+    residuals, design = np.abs(objective.residuals(iterate.outputs)), objective.design
+    ordinary = 0.0
+    if not objective.loss.coupled:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ratios = np.square(residuals) / objective.curvatures(iterate.outputs)
+        ratios = np.where(residuals > 0, ratios, 0).sum(axis=1)
+        is_extreme = ~(ratios <= 1e3 * np.quantile(np.minimum(ratios, 1e300), 0.9))
+        ordinary = _EPS * (residuals.shape[1] + 3) * math.sqrt(ratios[~is_extreme].sum())
+        # One row is measured in any case, so that there is always a design.
+        rows = np.union1d(np.flatnonzero(is_extreme), [0])
+        residuals, design = residuals[rows], design.subset(rows)
+    return np.sqrt(slack * np.abs(inverse.leverages(design))), residuals, ordinary
 
 
 def safe_inverse(objective: Objective, outputs: Floats) -> InverseHessian | None:

@@ -39,7 +39,7 @@ class Preconditioner:
     def cheapest(cls, objective: Objective, outputs: Floats) -> "Preconditioner":
         """The diagonal, unless a factor costs no more than the few steps that it saves."""
         cost = _factor_cost(objective)
-        if cost <= _STEPS_SAVED:
+        if cost <= 2 * _STEPS_SAVED:
             return cls.at(objective, outputs)
         # Dense rows are alike enough for a sample to give the diagonal.
         step = 1 if objective.design.rows.is_sparse else max(len(outputs) // _N_SAMPLED, 1)
@@ -47,7 +47,10 @@ class Preconditioner:
             rows = np.arange(0, len(outputs), step)
             objective, outputs = objective.restricted(rows), outputs[rows]
             objective = replace(objective, weights=step * objective.weights)
-        inverse, size = InverseHessian(objective, outputs, 0), len(objective.penalties)
+        inverse, size = (
+            InverseHessian(objective, outputs, 0, centred=True),
+            len(objective.penalties),
+        )
         is_possible = size <= _affordable_side(objective, step)
         allowance = cost + _STEPS_SAVED if is_possible else math.inf
         return cls(inverse, np.empty((0, size)), np.empty((0, 1)), None, None, allowance)
@@ -59,9 +62,9 @@ class Preconditioner:
         """As much of the inverse as costs about a pass to apply, unless ``stalled``."""
         limit = _MAX_FACTORED if stalled else _affordable_side(objective)
         try:
-            inverse = InverseHessian(objective, outputs, limit)
+            inverse = InverseHessian(objective, outputs, limit, centred=True)
         except np.linalg.LinAlgError:
-            inverse = InverseHessian(objective, outputs, 0)
+            inverse = InverseHessian(objective, outputs, 0, centred=True)
         size, n_outputs = inverse.shape
         # With few rows for each feature, one row's change can cost a step of its own.
         revisable = inverse.is_exact and n_outputs == 1 and len(outputs) <= 10 * size
