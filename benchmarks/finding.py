@@ -2,7 +2,7 @@
 
 python benchmarks/finding.py DATA_FOLDER
 
-It needs pulearn, onnxruntime, tokenizers and huggingface_hub, and downloads the sentence
+It needs pulearn, onnxruntime, tokenizers<1 and huggingface_hub, and downloads the sentence
 encoder all-MiniLM-L6-v2. Every score gets the same hidden flags and the same guarantee.
 """
 

@@ -4,15 +4,24 @@ python benchmarks/search_speed.py DATA_FOLDER
 """
 
 import sys
+from functools import partial
 
 import numpy as np
 from _datasets import logistic, read, text_features
 from _measure import ms, print_header, print_row, side_by_side
 from scipy import sparse
-from sklearn.model_selection import GridSearchCV
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.pipeline import make_pipeline
 
-from skunlearn import BudgetSearchCV, DistributionalUnlearner, make_unlearning_pipeline
+from skunlearn import (
+    Auditor,
+    BudgetSearchCV,
+    DistributionalUnlearner,
+    make_unlearning_pipeline,
+)
 from skunlearn.metrics import smallest_budget, unlearning_scorer
+from skunlearn.strategies import Selective
 
 
 def compare_searches(texts, y, strategy):
@@ -60,9 +69,49 @@ def time_influence(texts, y):
     print_row(ms(seconds[1]), ms(seconds[10]), f"{seconds[10] / seconds[1]:.1f}")
 
 
+def time_overheads(texts, y):
+    """The search and the audit, beside the bare fits and rankings that they must make."""
+    spam, labels = (y == "spam").to_numpy(), y.to_numpy()
+    plain = make_pipeline(text_features(), logistic(C=10))
+    unlearner = DistributionalUnlearner()
+    model = make_unlearning_pipeline(text_features(), unlearner, logistic(C=10))
+
+    def bare_search():
+        for train, test in StratifiedKFold().split(texts, y):
+            X, own = text_features().fit_transform(texts[train]), spam[train]
+            order = train[own][np.argsort(-Selective().scores(X[own], X[~own]))]
+            for share in (0, 0.3, 0.6, 0.9):
+                kept = np.setdiff1d(train, order[: int(share * len(order))])
+                clone(plain).fit(texts[kept], labels[kept]).score(texts[test], labels[test])
+
+    # The audit's domain is no class here, so that each reference is a real fit.
+    is_long = (texts.str.len() > 150).to_numpy()
+
+    def bare_audit():
+        for rows in [np.ones(len(y), bool), *[~is_long] * 6]:
+            clone(plain).fit(texts[rows], labels[rows]).predict_proba(texts[is_long])
+
+    def search(n_jobs):
+        return BudgetSearchCV(model, [0.0, 0.3, 0.6, 0.9], refit=False, n_jobs=n_jobs)
+
+    print_header(
+        "Call", "Bare fits and rankings", "skunlearn", "Time ratio", "With n_jobs=2"
+    )
+    for name, bare, make, mask in [
+        ("BudgetSearchCV.fit", bare_search, search, spam),
+        ("Auditor.fit", bare_audit, lambda n_jobs: Auditor(plain, n_jobs=n_jobs), is_long),
+    ]:
+        calls = {
+            jobs: partial(make(jobs).fit, texts, y, forget_mask=mask) for jobs in (1, 2)
+        }
+        theirs, ours, both = side_by_side({"bare": bare} | calls, 2).values()
+        print_row(name, ms(theirs), ms(ours), f"{ours / theirs:.2f}", ms(both))
+
+
 if __name__ == "__main__":
     sms = read(sys.argv[1], "sms_spam")
     time_influence(sms["text"], sms["label"])
+    time_overheads(sms["text"], sms["label"])
     print_header("20 budgets, 5 folds", "GridSearchCV", "BudgetSearchCV", "Speed-up")
     for name in ("selective", "influence"):
         compare_searches(sms["text"], sms["label"], name)

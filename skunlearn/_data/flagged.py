@@ -12,7 +12,7 @@ from .._typing import Mask, Positions, Table
 from .aligned import check_ids, check_mask, check_per_row, check_weights, index_labels
 from .dask.collection import is_dask
 from .dask.partitions import Partitioned
-from .hashing import digest_rows
+from .hashing import Digest, digest_rows
 from .identity import RowIdentity
 from .matrices import as_grid, as_matrix
 from .probes import Probes
@@ -130,18 +130,23 @@ class FlaggedTable:
         grid = self.matrix if is_numeric else as_grid(self.features)
         return Probes.choose(self.features, grid, len(self.flagged)), grid
 
-    def identity(self, probes: Probes, grid: Table, has_removed_ids: bool) -> RowIdentity:
+    def survey(self, probes: Probes, grid: Table, keep: Mask) -> dict[Any, Digest]:
+        """The digests of all that may show the rows' order; see ``take_survey``."""
+        columns = {"ids": self.ids, "index": self._index}
+        columns |= {"labels": self.y, "flags": self.flagged}
+        if isinstance(grid, Partitioned):
+            return take_survey(len(keep), columns, {}).digests | grid.probe_digests()
+        return take_survey(len(keep), columns, probes.sources(grid), keep=keep).digests
+
+    def identity(
+        self, probes: Probes, digests: dict[Any, Digest], has_removed_ids: bool
+    ) -> RowIdentity:
         """What a selection keeps in order to know this table again."""
         n_rows, index = len(self.flagged), self._index
-        columns = {"ids": self.ids, "index": index, "labels": self.y, "flags": self.flagged}
-        if isinstance(grid, Partitioned):
-            digests = take_survey(n_rows, columns, {}).digests | grid.probe_digests()
-        else:
-            digests = take_survey(n_rows, columns, probes.sources(grid)).digests
         is_default = index is None or index.equals(pd.RangeIndex(n_rows))
         names_rows = not is_default and index.is_unique
         finds_rows = self.ids is not None and has_removed_ids
-        sealed = {key: digest.sealed() for key, digest in digests.items()}
+        sealed = {key: digest.sealed() for key, digest in digests.items() if key != "kept"}
         return RowIdentity(n_rows, probes, sealed, self._names, names_rows, finds_rows)
 
 

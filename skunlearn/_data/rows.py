@@ -4,7 +4,7 @@ The input is never copied whole or written to. Each block is brought to one layo
 (C order or canonical CSR), so that results do not depend on how rows are stored.
 """
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from scipy import sparse
 from .._typing import Floats, Matrix, Positions
 from .centred import ROWS_PER_SWEEP
 from .passes import Block, BlockSource, Deferred, Job, add_up, run_jobs
-from .threads import Scratch
+from .threads import Scratch, parallel_map
 
 # With smaller blocks the threads spend their time handing over the interpreter lock.
 BLOCK_BYTES = 2**22
@@ -103,13 +103,36 @@ class Rows(BlockSource):
             self._total = self.defer(_column_sums, add_up)
         return self._total
 
+    def _sum_in_place(self) -> Floats | None:
+        """The sum of most of a large array's rows, with a weight of 0 for the others.
+
+        That spares copying them. It is None where it would not pay, or if it is not finite.
+        """
+        matrix, positions = self._matrix, self._positions
+        is_plain = isinstance(matrix, np.ndarray) and matrix.dtype == self.dtype
+        if not is_plain or positions is None or matrix.size <= MAX_PROMOTED_VALUES:
+            return None
+        if 2 * len(positions) < len(matrix) or not matrix.flags.forc:
+            return None
+        weights = np.zeros(len(matrix), self.dtype)
+        weights[positions] = 1
+        # Longer sums would lose digits in single precision.
+        pieces = [slice(at, at + 2**14) for at in range(0, len(matrix), 2**14)]
+        with parallel_map(len(pieces)) as run_all, np.errstate(all="ignore"):
+            total = add_up(list(run_all(partial(_weighted_sum, matrix, weights), pieces)))
+        return total if np.isfinite(total).all() else None
+
     @property
     def awaits_mean(self) -> bool:
         return self._total in self._waiting
 
     @cached_property
     def mean(self) -> Floats:
-        total = self.expect_mean().result
+        total = self._sum_in_place() if self._total is None or self.awaits_mean else None
+        if total is None:
+            total = self.expect_mean().result
+        elif self.awaits_mean:
+            self._waiting = [each for each in self._waiting if each is not self._total]
         self.check_finite(total)
         return total / len(self)
 
@@ -148,6 +171,8 @@ class Rows(BlockSource):
         where, matrix = self._locate(where), self._matrix
         if self.is_sparse:
             values = matrix[where].astype(self.dtype)
+            if values.nnz > self.n_features and not values.has_sorted_indices:
+                values = values.tocsc().tocsr()  # That is quicker than sorting each row.
             values.sum_duplicates()
             return values
         if isinstance(where, slice) or not matrix.flags.c_contiguous:
@@ -178,6 +203,13 @@ class Rows(BlockSource):
 
 def _column_sums(block: Block) -> Floats:
     return block.values.T.dot(np.ones(len(block), block.values.dtype))
+
+
+def _weighted_sum(matrix: NDArray, weights: Floats, rows: slice) -> Floats:
+    with np.errstate(all="ignore"):
+        if matrix.flags.c_contiguous:
+            return weights[rows].dot(matrix[rows])
+        return weights[rows] @ matrix[rows]  # Unlike dot, it reads columns where they lie.
 
 
 def stack(matrices: list[Matrix]) -> Matrix:

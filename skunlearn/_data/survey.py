@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any, TypeAlias
 
-import numpy as np
 from numpy.typing import NDArray
 
-from .._typing import Table
+from .._typing import Mask, Table
 from .hashing import Digest, KeySource, join_keys, key_source
 from .tables import count_rows, index_of
 from .threads import parallel_map
@@ -43,9 +42,16 @@ Reader: TypeAlias = Callable[[Callable[[Table], Survey]], Survey]
 
 
 def take_survey(
-    n_rows: int, columns: dict[str, Table], probes: dict[int, KeySource], low_limit: int = 0
+    n_rows: int,
+    columns: dict[str, Table],
+    probes: dict[int, KeySource],
+    low_limit: int = 0,
+    keep: Mask | None = None,
 ) -> Survey:
-    """Survey the ``columns`` that are not None, and the probes."""
+    """Survey the ``columns`` that are not None, and the probes.
+
+    With ``keep``, the digest "kept" has the content of the probes together in those rows.
+    """
     sources = {role: key_source(each) for role, each in columns.items() if each is not None}
 
     def survey_chunk(start: int) -> Survey:
@@ -54,8 +60,12 @@ def take_survey(
         found = {at: source(rows) for at, source in probes.items()}
         digests: dict[Any, Digest] = {role: Digest.of(others[role]) for role in others}
         digests |= {at: Digest.of(found[at], others.get("ids")) for at in found}
-        joined = join_keys(found.values()) if found and low_limit else np.empty(0)
-        low_keys = frozenset(joined[joined <= low_limit].tolist())
+        low_keys: frozenset[int] = frozenset()
+        if found and low_limit:
+            joined = join_keys(found.values())
+            low_keys = frozenset(joined[joined <= low_limit].tolist())
+        if keep is not None:
+            digests["kept"] = Digest(content=int(join_keys(found.values()).dot(keep[rows])))
         return Survey(rows.stop - start, digests, low_keys)
 
     starts = range(0, n_rows, _CHUNK)

@@ -55,7 +55,7 @@ def descend(
 def _descend_once(
     objective: Objective, start: Iterate, precondition: Callable[[Floats], Floats]
 ) -> Generator[tuple[Iterate, float], None, Iterate]:
-    history = _History(start.gradient.size)
+    history = _History(start.gradient.size, objective.design.n_stored)
     base, guess = start, precondition(start.gradient)
     yield start, float(np.vdot(start.gradient, guess))
     while True:
@@ -78,8 +78,9 @@ def _descend_once(
 class _History:
     """Recent steps, the change of gradient over each, and that change preconditioned."""
 
-    def __init__(self, size: int) -> None:
-        capacity = int(np.clip(2**22 // size, 6, 40))
+    def __init__(self, size: int, n_stored: int) -> None:
+        # Going through the history should cost less than a pass over the rows.
+        capacity = int(np.clip(min(2**22, max(n_stored, 2**16)) // size, 6, 40))
         self._vectors = np.empty((3, capacity, size))
         # Each step times each later change.
         self._products = np.zeros((capacity, capacity))

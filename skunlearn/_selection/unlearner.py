@@ -328,9 +328,10 @@ class DistributionalUnlearner(BaseEstimator):
         self._fit(samples, seed, ids_to_digest, searched)
         keep_mask = np.ones(len(table.flagged), dtype=bool)
         keep_mask[positions[self.removed_forget_indices_]] = False
-        identity = table.identity(probes, grid, removed_ids is not None)
+        digests = table.survey(probes, grid, keep_mask)
+        identity = table.identity(probes, digests, removed_ids is not None)
         doubts = (*self.certify_.warnings, *[FOUND_MASK] * table.flags_were_found)
-        seal = sealer.seal(keep_mask, positions)
+        seal = sealer.seal(keep_mask, positions, digests.get("kept"))
         self.certify_ = replace(self.certify_, seal=seal, warnings=doubts)
         return Selection(keep_mask, removed_ids, self.certify_, identity)
 

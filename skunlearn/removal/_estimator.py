@@ -69,7 +69,7 @@ class CertifiedUnlearner(MetaEstimatorMixin, BaseEstimator):
     radius : float or "auto", default="auto"
         How near the exact refit the coefficients must come, or else the model is refitted.
         With "auto" the noise moves a typical prediction's linear part by between 1e-6 and
-        1e-4. A number must not be chosen by looking at the removed rows.
+        3e-4. A number must not be chosen by looking at the removed rows.
     n_steps : int or None, default=None
         For study: take exactly this many exact Newton steps, and release the result
         even if it is not within ``radius``, marked as uncertified. It never refits.

@@ -53,7 +53,7 @@ def draw_noise(kind: str, size: int, scale: float, seed: list[int] | None) -> Fl
 
 
 def default_radius(objective: Objective, n_parameters: int, noise: NoiseSettings) -> float:
-    """The radius at which the noise moves a typical row's output by 1e-6 to 1e-4.
+    """The radius at which the noise moves a typical row's output by 1e-6 to 3e-4.
 
     Large problems and small epsilons, where rounding gets in the way, get the more. It
     depends only on the rows that remain: anything else would show in the noise's scale.
@@ -61,7 +61,7 @@ def default_radius(objective: Objective, n_parameters: int, noise: NoiseSettings
     remaining = objective.weights > 0
     length = math.sqrt(np.mean(objective.design.row_norms[remaining] ** 2)) or 1.0
     epsilon = min(noise.epsilon, 1)
-    shift = float(np.clip(4e-11 * remaining.sum() * length / epsilon, 1e-6, 1e-4))
+    shift = float(np.clip(2e-11 * remaining.sum() * length / epsilon, 1e-6, 3e-4))
     if objective.loss is SQUARED:
         targets = objective.targets[remaining]
         # In the targets' units. Far off centre, float64 resolves no finer than this.

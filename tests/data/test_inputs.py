@@ -318,3 +318,21 @@ def test_a_huge_covariance_is_refused(settings):
     rows = sparse.eye_array(5, 100_000)
     with pytest.raises(ValueError, match="limited to 10,000 features; got 100,000"):
         DistributionalUnlearner(**settings).fit(rows, rows)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_the_mean_of_a_large_table_is_taken_in_place(rng, monkeypatch, order):
+    X, flagged = (
+        np.asarray(rng.normal(size=(40_000, 3)), order=order),
+        np.arange(40_000) % 4 == 0,
+    )
+    expected = DistributionalUnlearner().select(X, forget_mask=flagged)
+    monkeypatch.setattr("skunlearn._data.rows.MAX_PROMOTED_VALUES", 0)
+    monkeypatch.setattr("skunlearn._data.rows._column_sums", None)
+    found = DistributionalUnlearner().select(X, forget_mask=flagged)
+    assert found.keep_mask.tolist() == expected.keep_mask.tolist()
+    monkeypatch.undo()
+    monkeypatch.setattr("skunlearn._data.rows.MAX_PROMOTED_VALUES", 0)
+    X[4, 1] = np.nan  # It is in a forget row, which the retain mean must not trip over.
+    with pytest.raises(ValueError, match=r"NaN .row 4, column 1"):
+        DistributionalUnlearner().select(X, forget_mask=flagged)
