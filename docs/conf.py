@@ -1,5 +1,7 @@
 """Sphinx settings. Build with: sphinx-build -W docs docs/_build"""
 
+from importlib import import_module
+
 import skunlearn
 
 project = "skunlearn"
@@ -16,7 +18,33 @@ extensions = [
 ]
 exclude_patterns = ["_build", "_templates"]
 templates_path = ["_templates"]
-myst_heading_anchors = 2
+myst_heading_anchors = 3
+myst_enable_extensions = ["substitution"]
+
+# The pages name a limit as {{ NAME }}, and get its value from the code.
+_LIMITS = {
+    "_data.groups": ["MAX_GROUPS"],
+    "_data.moments": ["MAX_COVARIANCE_FEATURES"],
+    "_data.rows": ["MAX_LOADED_VALUES", "MAX_PROMOTED_VALUES"],
+    "_data.dask.rows": ["ROWS_PER_WAVE"],
+    "certificates._audit": ["MAX_JSON_LENGTH"],
+    "certificates._distribution_free": ["MAX_MEASURED_ROWS", "MAX_TRAINING_ROWS"],
+    "certificates._holdout": ["MAX_LEARNER_ROWS"],
+    "certificates._sealing": ["MAX_HASHED_VALUES"],
+    "families._balls": ["MAX_SEARCHED_LAWS"],
+    "finder._search": ["MAX_KNOWN_ROWS", "MAX_OTHER_ROWS"],
+    "strategies._influence": ["MAX_RETAIN_ROWS"],
+    "strategies._matching": ["MAX_HELD_VALUES", "MIN_HELD_ROWS"],
+    "strategies._stand_in": ["MAX_FACTORED"],
+    "strategies._targets": ["MAX_CLASSES"],
+    "tradeoff._counts": ["MAX_COUNT"],
+    "tradeoff._product": ["MAX_FACTORS"],
+}
+myst_substitutions = {
+    name: f"{getattr(import_module(f'skunlearn.{module}'), name):,}"
+    for module, names in _LIMITS.items()
+    for name in names
+}
 
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"

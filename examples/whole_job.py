@@ -2,7 +2,7 @@
 Select rows, and remove them from a deployed model
 ==================================================
 
-The whole job on one table: choose the rows, take them out of a model that is already
+On one table, choose the rows, take them out of a model that is already
 trained, and keep both certificates for the auditor.
 """
 
@@ -41,11 +41,14 @@ for moment, model in [("before", deployed), ("after", remover.estimator_)]:
 
 # %%
 # Save both certificates. An auditor can read them back, and check that they are about
-# the ids that were deleted.
+# the ids that were deleted and the rows that remain.
 
 with tempfile.TemporaryDirectory() as folder:
     for name, certificate in [("data", selection.certificate), ("model", remover.certify_)]:
         file = Path(folder) / f"{name}.json"
         file.write_text(certificate.to_json())
-        matches = Certificate.from_json(file.read_bytes()).matches(selection.removed_ids)
-        print(f"{file.name} matches the deleted ids: {matches}")
+        stored = Certificate.from_json(file.read_bytes())
+        print(
+            f"{file.name} matches the deleted ids: {stored.matches(selection.removed_ids)}"
+        )
+        print(f"{file.name} verifies the rest: {bool(stored.verify(selection.apply(X)))}")

@@ -1,62 +1,29 @@
-"""The quickstart, and every Python snippet in the README and the manual, run.
+"""The quickstart, and every example in the README and the manual, run as they stand."""
 
-Snippets read public data sets by name. They get generated stand-ins, or the real files
-if SKUNLEARN_DATA names the folder that holds them.
-"""
-
-import os
 import re
 import runpy
 from pathlib import Path
 
-import matplotlib as mpl
-import numpy as np
-import pandas as pd
 import pytest
 
 ROOT = Path(__file__).parents[1]
-SNIPPET = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
-PAGES = [
-    page
-    for page in [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
-    if SNIPPET.search(page.read_text(encoding="utf-8"))
-]
+MANUAL = runpy.run_path(str(ROOT / "docs" / "refresh.py"))
+NUMBER = re.compile(r"\d[\d,]*\.?\d*(?:e-\d+)?")
 
 
-def stand_in_census(rng, n=1500):
-    sex, age = rng.choice(["Female", "Male"], n), rng.integers(17, 90, n)
-    return pd.DataFrame(
-        {
-            "age": age,
-            "hours_per_week": rng.normal(38 + 6 * (sex == "Male"), 10),
-            "occupation": rng.choice(["Sales", "Tech-support", "?"], n),
-            "race": rng.choice(["White", "Black", "Other"], n),
-            "sex": sex,
-            "income": np.where(rng.logistic(size=n) < age / 20 - 3, ">50K", "<=50K"),
-            "split": "train",
-        }
-    )
+def words_and_numbers(text):
+    numbers = [float(each.replace(",", "")) for each in NUMBER.findall(text)]
+    return NUMBER.sub(" ", text).split(), numbers
 
 
-@pytest.fixture
-def data_folder(tmp_path, monkeypatch, messages, rng):
-    if real := os.environ.get("SKUNLEARN_DATA"):
-        for file in Path(real).resolve().glob("*.csv.gz"):
-            (tmp_path / file.name).symlink_to(file)
-    else:
-        texts, labels = messages
-        pd.DataFrame({"text": texts, "label": labels}).to_csv(tmp_path / "sms_spam.csv.gz")
-        stand_in_census(rng).to_csv(tmp_path / "adult.csv.gz", index=False)
-    monkeypatch.chdir(tmp_path)
-    mpl.use("agg")
-
-
-@pytest.mark.usefixtures("data_folder")
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_snippets_run_in_order(page):
-    names = {"__name__": "__snippets__"}
-    for snippet in SNIPPET.findall(page.read_text(encoding="utf-8")):
-        exec(compile(snippet, page.name, "exec"), names)
+@pytest.mark.parametrize("page", MANUAL["PAGES"], ids=lambda page: page.name)
+def test_examples_run_and_print_what_the_page_shows(page):
+    for example, printed in list(MANUAL["run_examples"](page)):
+        if example["output"] is not None:
+            words, numbers = words_and_numbers(example["output"])
+            # Solvers, and so the rows that go, differ a little between versions.
+            expected = words, pytest.approx(numbers, rel=0.2, abs=0.1)
+            assert words_and_numbers(printed) == expected
 
 
 def test_quickstart_forgets_a_digit(capsys):
