@@ -47,8 +47,9 @@ class Corpus:
                     "or lists of numbers. Embed it first."
                 )
         reads: list = [partial(self._read_features, part, names) for part in self._parts]
-        first = reads[0]()
-        return array_from(reads, [_length(part) for part in self._parts], first[:0])
+        # A later part of a column of integers may have missing values, which are NaN.
+        first = reads[0]()[:0] + np.float32(0)
+        return array_from(reads, [_length(part) for part in self._parts], first)
 
     def flags(self, name: str) -> Mask:
         kind, values = self._type_of(name), self.column(name).to_numpy()

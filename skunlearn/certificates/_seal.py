@@ -65,7 +65,7 @@ class Seal:
             columns=tuple(names) if len(names) == len(probes.names) else (),
             width=probes.width,
             compared=probes.positions,
-            is_exact=probes.positions == (ALL_COLUMNS,) and not probes.rounds_rows,
+            is_exact=ALL_COLUMNS in probes.positions and not probes.rounds_rows,
             previous=previous,
         )
 

@@ -50,7 +50,7 @@ class Sealer:
         if self._keys is not None:
             own = int(self._keys.result.dot(keep[may_go]))
             contents = {"X": add_contents([own, *(each.result for each in self._others)])}
-        elif surveyed is not None and not self._is_whole:
+        elif surveyed is not None and self._probes.rounds_rows:
             contents = {"X": surveyed.content}
         else:
             keys = feature_keys(table.features, self._probes) or []

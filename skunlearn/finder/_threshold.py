@@ -16,6 +16,8 @@ from .._typing import Floats
 
 # No score can be learned from fewer flags than this.
 MIN_KNOWN = 5
+# In standard errors. With less, the least of many noisy estimates comes out too low.
+_NOISE_PENALTY = 4
 
 
 def n_hidden_needed(recall: float, delta: float) -> int:
@@ -47,6 +49,7 @@ def estimate_unflagged(hidden: Floats, unflagged: Floats) -> float:
     counts = len(unflagged) - np.searchsorted(unflagged, hidden)
     noise = np.sqrt((1 - shares) / (shares * len(hidden)) + 1 / (counts + 1))
     estimates = counts / shares
-    is_usable = shares >= min(0.25, shares.max())
-    upper = np.where(is_usable, (estimates + 1) * np.exp(2 * noise), np.inf)
+    upper = np.where(
+        shares >= 0.4, (estimates + 1) * np.exp(_NOISE_PENALTY * noise), np.inf
+    )
     return float(estimates[np.argmin(upper)])

@@ -106,6 +106,7 @@ class CertifiedUnlearner(MetaEstimatorMixin, BaseEstimator):
     estimator_: Estimator
     history_: tuple[RemovalCertificate, ...]
     _cache: Cache
+    _fit_params: frozenset[str]
     _signature: Signature
     _columns: list[Hashable] | None
     _categories: dict[Hashable, NDArray]
@@ -144,7 +145,9 @@ class CertifiedUnlearner(MetaEstimatorMixin, BaseEstimator):
         self._check_params()
         estimator, X = private_copy(self.estimator), as_table(X, "X")
         fit_whole(estimator, X, y, sample_weight, params)
-        return self._adopt(estimator, X, y, sample_weight, is_own=True)
+        self._adopt(estimator, X, y, sample_weight, is_own=True)
+        self._fit_params = frozenset(params)
+        return self
 
     @classmethod
     def from_fitted(
@@ -214,6 +217,10 @@ class CertifiedUnlearner(MetaEstimatorMixin, BaseEstimator):
         """
         check_is_fitted(self, "estimator_")
         self._check_params()
+        if missing := sorted(self._fit_params - params.keys()):
+            raise ValueError(
+                f"The model was fitted with {missing}, so unlearn needs them too."
+            )
         with self.__dict__.setdefault("_lock", threading.Lock()):
             table = self._table(self.estimator_, X, y, sample_weight, self._columns)
             ids = None if ids is None else check_ids(column_named(ids, X), table.X)
@@ -309,7 +316,7 @@ class CertifiedUnlearner(MetaEstimatorMixin, BaseEstimator):
                 cache, is_checked = prepare(estimator, table, is_own), True
         self.__dict__.pop("certify_", None)
         self.estimator_, self.history_, self._categories = estimator, (), {}
-        self._cache, self._is_checked = cache, is_checked
+        self._cache, self._is_checked, self._fit_params = cache, is_checked, frozenset()
         self._signature, self._columns = table.signature(), table.columns
         return self
 

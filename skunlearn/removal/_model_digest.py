@@ -76,5 +76,5 @@ def _parts(value: Any) -> Any:
         return [type(value).__name__.encode(), vars(value)]
     try:
         return value.__reduce_ex__(4)[1:3]
-    except TypeError:  # What cannot be pickled is no part of a saved model.
+    except (TypeError, ValueError):  # What cannot be pickled is no part of a saved model.
         return []

@@ -102,7 +102,14 @@ def _check_distance(
         return
     # Not every step of scikit-learn can read pyarrow's columns.
     X = table.X.to_pandas() if is_pyarrow_table(table.X) else table.X
-    design = design_for(model, features_for(estimator, X))
+    names = column_names(X) or []
+    if len(names) == 1 and not hasattr(estimator, "feature_names_in_"):
+        X = X[names[0]]  # A vectoriser takes the column itself.
+    try:
+        design = design_for(model, features_for(estimator, X))
+    except ValueError as error:
+        result.not_checked.append(f"The model cannot take the rows in this form: {error}")
+        return
     refit = Refit.of(model, design, table.y, table.weights)
     released = read_parameters(model, refit.classes)
     noise = noise_length(c.noise, released.size, c.radius / c.release_epsilon, _FAILURE)

@@ -128,6 +128,14 @@ def test_other_rows_are_not(removal, change, message):
     assert repr(result).startswith("NOT VERIFIED")
 
 
+def test_texts_are_verified_from_the_whole_frame():
+    rows, model = table(), make_pipeline(TfidfVectorizer(), Ridge())
+    remover = CertifiedUnlearner(model).fit(rows["text"], rows["y"])
+    remover.unlearn(rows["text"], rows["y"], remove=rows["id"] < 20)
+    result = remover.certify_.verify(rows[3:], rows["y"][3:], model=remover)
+    assert (bool(result), result.not_checked) == (True, [])
+
+
 def test_another_model_is_not(removal):
     remover, rows, models = removal
     refit = clone(models[0]).fit(rows[[*FEATURES, "day"]], rows["y"])
@@ -241,6 +249,14 @@ def test_a_selection_verifies_the_rows_that_stayed(pair, rng, monkeypatch, kind)
     assert bool(c.verify(kept, ids="id").not_checked) == (kind != "small")
     if kind == "small":
         assert not c.verify(changed(kept.reset_index(), "x11", 0.5))
+
+
+def test_rows_that_single_precision_cannot_tell_apart(pair, monkeypatch):
+    monkeypatch.setattr(_sealing, "MAX_HASHED_VALUES", 0)
+    X = 1e12 + np.vstack(pair)
+    selection = DistributionalUnlearner().select(X, forget_mask=np.arange(270) < 120)
+    assert selection.certificate.verify(X[selection.keep_mask])
+    assert not selection.certificate.verify(X[:210])
 
 
 def test_a_certificate_with_nothing_to_compare_does_not_pass(pair):

@@ -160,6 +160,7 @@ def test_verify_notices(data, capsys, fault):
         (f"select corpus {USUAL} --find 0.999 --out out", "needs at least 3,000 flags"),
         (f"select ragged.parquet {USUAL} --out out", "'embedding' have unequal lengths"),
         (f"select gaps.parquet {USUAL} --out out", "'id' has 1 missing"),
+        ("select late --features n --flag toxic --out out", "contains NaN (row 3"),
         ("verify corpus", "certificate.json does not exist"),
     ],
 )
@@ -168,6 +169,9 @@ def test_bad_input_gets_one_line_and_leaves_nothing(data, tmp_path, capsys, line
     small = {"id": [1, 2], "toxic": [True, False], "embedding": [[1.0], [2.0]]}
     pq.write_table(pa.table(small | {"embedding": [[1.0], [1.0, 2.0]]}), "ragged.parquet")
     pq.write_table(pa.table(small | {"id": [1, None]}), "gaps.parquet")
+    (tmp_path / "late").mkdir()
+    for number, counts in enumerate([[1, 2], [3, None]]):
+        pq.write_table(pa.table(small | {"n": counts}), f"late/{number}.parquet")
     before = sorted(tmp_path.rglob("*"))
     assert run(line) == 2
     (error,) = capsys.readouterr().err.splitlines()

@@ -196,6 +196,8 @@ def test_no_labels_and_fit_parameters(pair):
     model = XGBClassifier(n_estimators=30, early_stopping_rounds=1)
     params = {"eval_set": [(X[::2] + 0.5, y[::2])], "verbose": False}
     remover = CertifiedUnlearner(model).fit(X, y, **params)
+    with pytest.raises(ValueError, match="eval_set.*needs them too"):
+        remover.unlearn(X, y, remove=gone)
     remover.unlearn(X, y, remove=gone, **params)
     expected = model.fit(X[40:], y[40:], **params).predict_proba(X)
     np.testing.assert_array_equal(remover.predict_proba(X), expected)
