@@ -120,6 +120,18 @@ def block_keys(values: Matrix, scratch: Scratch | None = None) -> Keys:
     return np.einsum("ij,j->i", words, _column_weights(n_words))
 
 
+def hopeful_keys(values: Matrix, scratch: Scratch | None = None) -> Keys:
+    """``block_keys`` if no value is -0.0, and otherwise other keys, in less time.
+
+    So they can confirm that rows are the same, and only ``block_keys`` can deny it.
+    """
+    if sparse.issparse(values) or values.dtype != "<f8":
+        return block_keys(values, scratch)
+    return np.einsum(
+        "ij,j->i", values.view(">u8"), _column_weights(values.shape[1]), dtype="u8"
+    )
+
+
 def key_source(table: Table, *, rounded: bool = False) -> KeySource:
     """``row_keys``, which for one column of numbers are worked out only as needed."""
     grid = as_grid(table) if getattr(table, "nlevels", 1) == 1 else table

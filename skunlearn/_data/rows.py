@@ -55,6 +55,13 @@ class Rows(BlockSource):
     def is_sparse(self) -> bool:
         return sparse.issparse(self._matrix)
 
+    @property
+    def is_read_in_place(self) -> bool:
+        """Whether its blocks are views, which cost nothing to make."""
+        matrix = self._matrix
+        is_laid_out = isinstance(matrix, np.ndarray) and matrix.flags.c_contiguous
+        return is_laid_out and self._positions is None and matrix.dtype == self.dtype
+
     def __len__(self) -> int:
         if self._positions is None:
             return int(self._matrix.shape[0])

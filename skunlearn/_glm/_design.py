@@ -89,7 +89,7 @@ class Design(BlockSource):
             return DesignBlock(rows.read(slice(start, start + length)), start, intercept)
 
         starts = range(0, len(rows), length)
-        with parallel_map(len(starts) // 2) as run_all:
+        with parallel_map(0 if rows.is_read_in_place else len(starts) // 2) as run_all:
             self.blocks = list(run_all(read, starts))
         self.n_stored = sum(block.values.size for block in self.blocks)
 

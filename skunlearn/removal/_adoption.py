@@ -85,14 +85,18 @@ class Trained:
 def prepare(estimator: Estimator, table: TrainingTable, is_own: bool) -> Cache:
     """What speeds up the first removal. Unless the model ``is_own``, check its rows."""
     trained = Trained.of(estimator, table)
+    objective, outputs = trained.objective, trained.iterate.outputs
     # Beside our own training a factor costs little. Otherwise it waits until it pays.
-    make = Preconditioner.at if is_own else Preconditioner.cheapest
     with serial_blas(), np.errstate(over="ignore", invalid="ignore"):
-        steering = make(trained.objective, trained.iterate.outputs)
+        if is_own:
+            steering = Preconditioner.at(objective, outputs)
+        else:
+            steering = Preconditioner.cheapest(objective, outputs, worth=3)
     if not is_own:
         _check_training_rows(estimator, table, trained, steering)
+    stored = steering if is_own or steering.inverse.is_exact else None
     everything = np.ones(len(table), dtype=bool)
-    return Cache.after(steering, table, everything, trained.iterate.gradient)
+    return Cache.after(stored, table, everything, trained.iterate.gradient)
 
 
 def _check_training_rows(

@@ -301,7 +301,8 @@ class CertifiedUnlearner(MetaEstimatorMixin, BaseEstimator):
                     "The model requires y to be passed, but the target y is None."
                 )
             if last_step(estimator) is estimator:
-                table.share_passes_with(estimator)
+                is_known = estimator is getattr(self, "estimator_", None)
+                table.share_passes_with(estimator, is_known=is_known)
         return table
 
     def _adopt(

@@ -36,10 +36,12 @@ class Preconditioner:
     steps_before_factoring: float = math.inf
 
     @classmethod
-    def cheapest(cls, objective: Objective, outputs: Floats) -> "Preconditioner":
-        """The diagonal, unless a factor costs no more than the few steps that it saves."""
+    def cheapest(
+        cls, objective: Objective, outputs: Floats, worth: float = 2 * _STEPS_SAVED
+    ) -> "Preconditioner":
+        """The diagonal, unless a factor costs at most the steps that it is ``worth``."""
         cost = _factor_cost(objective)
-        if cost <= 2 * _STEPS_SAVED:
+        if cost <= worth:
             return cls.at(objective, outputs)
         # Dense rows are alike enough for a sample to give the diagonal.
         step = 1 if objective.design.rows.is_sparse else max(len(outputs) // _N_SAMPLED, 1)

@@ -12,7 +12,7 @@ from .._checks import check_range
 from .._data import tables
 from .._data.aligned import check_per_row, check_weights
 from .._data.contents import content_of, id_keys
-from .._data.hashing import Digest, Keys, block_keys, mix, row_keys
+from .._data.hashing import Digest, Keys, block_keys, hopeful_keys, mix, row_keys
 from .._data.matrices import as_array, as_matrix
 from .._data.probes import Probes
 from .._data.rows import Rows
@@ -74,6 +74,7 @@ class TrainingTable:
 
     #: The rows of X, if a linear model sees them as they are.
     design: Design | None = None
+    _is_hopeful = False
 
     def __init__(
         self, X: Table, y: Table, sample_weight: Table, columns: list[Hashable] | None
@@ -96,13 +97,16 @@ class TrainingTable:
     def __len__(self) -> int:
         return len(self.weights)
 
-    def share_passes_with(self, model: Estimator) -> Design:
-        """Read X as this linear model's rows. Their next pass will also take the keys."""
+    def share_passes_with(self, model: Estimator, *, is_known: bool) -> None:
+        """Read X as this linear model's rows. Their next pass will also take the keys.
+
+        If the rows ought to be known already, quicker keys are tried first.
+        """
         self.design, scratch = design_for(model, self.X), Scratch()
+        keys_of, self._is_hopeful = hopeful_keys if is_known else block_keys, is_known
         self._design_keys = self.design.defer(
-            lambda block: block_keys(block.values, scratch), np.concatenate
+            lambda block: keys_of(block.values, scratch), np.concatenate
         )
-        return self.design
 
     def weights_of(self, rows: Mask | slice) -> Floats | None:
         return self.weights[rows] if self.is_weighted else None
@@ -130,7 +134,10 @@ class TrainingTable:
         """Raise unless these arguments are those that the model rests on."""
         for name in names:
             found, n_rows = Digest.of(self._keys_of(name)).sealed(), expected[name].n_rows
-            if found != expected[name]:
+            if found != expected[name] and name == "X" and self._is_hopeful:
+                self._keys[name], self._is_hopeful = row_keys(self.X), False
+                self.check(expected, name)
+            elif found != expected[name]:
                 cause = f"{name} differs in its values or their order"
                 if found.n_rows != n_rows:
                     cause = f"it rests on {n_rows:,} rows, and X has {found.n_rows:,}"
