@@ -124,7 +124,9 @@ def time_removal(deployed, fitted, X, y, remove, solvers):
     solver = "newton-cg" if sparse.issparse(X) else "newton-cholesky"
     exact = parameters(refit(deployed, X_kept, y_kept, solver, 1e-14, 100))
     refits = qualified_refits(deployed, X_kept, y_kept, exact, certificate.radius, solvers)
-    seconds = side_by_side(ours | refits, 3, let_threads_rest)
+    # The shortest times are the noisiest.
+    repeats = 11 if X.size < 10**5 else 3
+    seconds = side_by_side(ours | refits, repeats, let_threads_rest)
     return certificate, [seconds.pop(name) for name in ours], seconds
 
 

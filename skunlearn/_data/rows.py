@@ -177,9 +177,12 @@ class Rows(BlockSource):
         """Some rows in the blocks' layout: a view, or a copy that may use ``scratch``."""
         where, matrix = self._locate(where), self._matrix
         if self.is_sparse:
-            values = matrix[where].astype(self.dtype)
-            if values.nnz > self.n_features and not values.has_sorted_indices:
-                values = values.tocsc().tocsr()  # That is quicker than sorting each row.
+            is_whole = isinstance(where, slice) and where == slice(0, matrix.shape[0])
+            values = matrix if is_whole else matrix[where]
+            # Going by the columns is quicker than sorting each row, and makes a copy too.
+            is_unsorted = values.nnz > self.n_features and not values.has_sorted_indices
+            values = values.tocsc().tocsr() if is_unsorted else values
+            values = values.astype(self.dtype, copy=not is_unsorted)
             values.sum_duplicates()
             return values
         if isinstance(where, slice) or not matrix.flags.c_contiguous:

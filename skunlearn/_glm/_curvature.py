@@ -81,6 +81,10 @@ class InverseHessian:
                 squares[:-1] = np.maximum(
                     squares[:-1] - self._means * sums[:-1], 1e-12 * squares[:-1]
                 )
+            if centred and design.rows.is_sparse:
+                # Rare words share their few rows, so most directions among them curve less
+                # than the diagonal says. This factor saves a tenth of the steps on text.
+                squares *= 0.3
             self._diagonal = 1 / np.maximum(squares + objective.penalties, 1e-300)
         #: Whether it is the inverse, and not an approximation to it.
         self.is_exact = self._whole is not None or bool(self.blocks and not coupled)

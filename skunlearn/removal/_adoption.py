@@ -94,7 +94,8 @@ def prepare(estimator: Estimator, table: TrainingTable, is_own: bool) -> Cache:
             steering = Preconditioner.cheapest(objective, outputs, worth=3)
     if not is_own:
         _check_training_rows(estimator, table, trained, steering)
-    stored = steering if is_own or steering.inverse.is_exact else None
+    # A stand-in for a factor is not kept, since the removal may choose to make one.
+    stored = steering if steering.steps_before_factoring == np.inf else None
     everything = np.ones(len(table), dtype=bool)
     return Cache.after(stored, table, everything, trained.iterate.gradient)
 

@@ -132,7 +132,8 @@ def _renewing_steps(
         for n_taken, (current, _) in enumerate(steps, 1):
             yield current, preconditioner
             lengths.append(np.linalg.norm(current.gradient))
-            if _steps_left(lengths, goal) > max(preconditioner.steps_before_factoring, 0):
+            allowance = max(preconditioner.steps_before_factoring, 0)
+            if allowance < math.inf and _steps_left(lengths, goal) > allowance:
                 preconditioner = Preconditioner.at(objective, current.outputs)
                 break
             slow = n_taken == _FIRST_STEPS and lengths[-1] > lengths[0] / _GOOD_PROGRESS
