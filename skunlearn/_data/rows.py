@@ -229,6 +229,18 @@ def stack(matrices: list[Matrix]) -> Matrix:
     return np.concatenate(matrices)
 
 
+def lay_out_by_content(values: Matrix, max_dense_width: int) -> Matrix:
+    """Sparse if the rows are wide and mostly zero, and else dense, however they came.
+
+    A method that differs between the two then gives one result for the same values.
+    """
+    n_filled = np.count_nonzero(values.data if sparse.issparse(values) else values)
+    n_rows, width = values.shape
+    if width > max_dense_width and 10 * n_filled < n_rows * width:
+        return sparse.csr_array(values)
+    return values.toarray() if sparse.issparse(values) else values
+
+
 def _first_faults(block: Block) -> Positions:
     """For each row -1, or a column that is not finite, plus the width if it is NaN."""
     entries, faults = sparse.coo_array(block.values), np.full(len(block), -1)

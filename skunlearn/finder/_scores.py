@@ -15,7 +15,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from .._data.centred import column_moments
 from .._data.hashing import Keys, block_keys, mix
-from .._data.rows import stack
+from .._data.rows import lay_out_by_content, stack
 from .._meta import classifier_scores
 from .._typing import Estimator, Floats, Mask, Matrix
 
@@ -34,14 +34,16 @@ _N_FOLDS = 3
 class _DefaultScore:
     """A linear function of the rows, plus one of their nearness to some ``landmarks``."""
 
+    #: It is 0 for mostly empty rows, which stay sparse.
     centre: Floats | float
     scale: Floats
     weights: Floats
     landmarks: Floats | None
 
     def __call__(self, values: Matrix, keys: Keys) -> Floats:
-        if sparse.issparse(values):
+        if sparse.issparse(values) and not np.ndim(self.centre):
             return values @ (self.scale * self.weights)
+        values = values.toarray() if sparse.issparse(values) else values
         width, centred = len(self.scale), values - np.asarray(self.centre, values.dtype)
         # Row by row, so that a row's score does not depend on its place in a block.
         direction = (self.scale * self.weights[:width]).astype(values.dtype)
@@ -55,9 +57,8 @@ class _DefaultScore:
 def default_score(known: Matrix, others: Matrix, rng: np.random.Generator) -> Score:
     """A ridge logistic model, which is refitted without the likeliest of ``others``."""
     values = stack([known, others]).astype(np.float64)
+    values = lay_out_by_content(values, _MAX_CURVED_WIDTH)
     is_known = np.arange(values.shape[0]) < known.shape[0]
-    if sparse.issparse(values) and values.shape[1] <= _MAX_CURVED_WIDTH:
-        return _densely(default_score(known.toarray(), others.toarray(), rng))
     _, means, variances = column_moments(values)
     scale, landmarks = _scale(variances, sparse.issparse(values)), None
     centre = 0.0 if sparse.issparse(values) else means
@@ -95,10 +96,6 @@ def _score_by_fold(copies: list[Estimator], values: Matrix, keys: Keys) -> Float
 
 def _folds(keys: Keys) -> Keys:
     return (mix(keys) >> np.uint64(32)) % np.uint64(_N_FOLDS)
-
-
-def _densely(score: Score) -> Score:
-    return lambda values, keys: score(values.toarray(), keys)
 
 
 def _scale(variances: Floats, is_sparse: bool) -> Floats:

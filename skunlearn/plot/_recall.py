@@ -42,4 +42,4 @@ class RecallDisplay(Display):
         ax.axvline(c.estimated_size, color=NEUTRAL, linestyle=":", label=label)
         ax.set(xlabel="Rows taken, highest scores first", ylabel="Recall, at least")
         ax.set(xlim=(0, None), ylim=(0, 1))
-        ax.legend(loc="lower right")
+        ax.legend(loc="upper left")

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from .._data.centred import column_moments, subtract_from_rows
-from .._data.rows import Rows
+from .._data.rows import Rows, lay_out_by_content
 from .._glm._curvature import InverseHessian
 from .._glm._design import Design
 from .._glm._objective import Objective
@@ -40,6 +40,8 @@ class StandIn:
         rng: np.random.Generator,
     ) -> None:
         """A ``penalty``, in the units of ``values``, overrides ``regularization``."""
+        if values.shape[1] > MAX_FACTORED:
+            values = lay_out_by_content(values, MAX_FACTORED)
         #: Whether it sees only a subspace, and so cannot predict just as a real model does.
         self.is_projected = not sparse.issparse(values) and values.shape[1] > MAX_FACTORED
         step = -(-len(weights) // _N_MEASURED) if self.is_projected else 1

@@ -204,6 +204,16 @@ def test_every_container_gives_the_same_mask(rows, container, classifier):
     )
 
 
+@pytest.mark.parametrize("filled", [0.05, 0.6])
+def test_wide_rows_give_one_mask_dense_or_sparse(rng, filled):
+    inside, flagged = np.arange(900) < 300, np.arange(900) < 100
+    X = (rng.normal(size=(900, 150)) + inside[:, None]) * (rng.random((900, 150)) < filled)
+    dense, other = (
+        DomainFinder().fit_predict(m, flagged) for m in (X, sparse.csr_array(X))
+    )
+    assert dense.tolist() == other.tolist()
+
+
 def test_a_large_table_is_sampled_and_streamed(rng, tmp_path, monkeypatch):
     monkeypatch.setattr(_search, "MAX_OTHER_ROWS", 1000)
     monkeypatch.setattr(_search, "MAX_KNOWN_ROWS", 50)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -77,6 +78,15 @@ def test_wide_rows_are_ranked_in_a_subspace_that_keeps_the_domain(rng):
 
     ours, random = imprints(Ridge(), draw(), draw(), 0.85)
     assert ours < 0.25 < 0.75 < random
+
+
+@pytest.mark.parametrize("filled", [0.05, 0.6])
+def test_wide_rows_get_one_ranking_dense_or_sparse(rng, filled):
+    y = np.arange(400) % 2
+    X = (rng.normal(size=(400, 170)) + y[:, None]) * (rng.random((400, 170)) < filled)
+    u = DistributionalUnlearner(strategy=Influence(n_starts=1, n_steps=8))
+    dense, other = (u.select(m, y, forget_mask=y == 1) for m in (X, sparse.csr_array(X)))
+    assert dense.keep_mask.tolist() == other.keep_mask.tolist()
 
 
 def test_a_class_goes_by_its_weights(rng):
