@@ -134,12 +134,12 @@ def test_a_vocabulary_is_learned_again(messages, settings):
 
 @needs_data
 @pytest.mark.parametrize("name", ["sms_spam", "adult", "adult with PCA"])
-def test_on_the_public_data(rng, name):
+def test_on_the_public_data(name):
     X = pd.read_csv(Path(os.environ["SKUNLEARN_DATA"]) / f"{name.split()[0]}.csv.gz")
     if name == "sms_spam":
         X, y = X["text"], X["label"]
         steps = [TfidfVectorizer(ngram_range=(1, 2), min_df=2, max_features=3000)]
-        gone = (y == "spam") & (rng.random(len(y)) < 0.5)
+        gone = X.str.contains(r"\d{8}")
         analyse = steps[0].build_analyzer()
         kept = " ".join(X[~gone]).lower()
         secrets = {
