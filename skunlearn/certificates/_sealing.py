@@ -28,10 +28,7 @@ class Sealer:
     def __init__(self, table: FlaggedTable, probes: Probes, rows: tuple[Rows, ...]) -> None:
         self._table, self._probes = table, probes
         self._keys: Deferred[Keys] | None = None
-        self._is_whole = not rows or (
-            not table.is_lazy and table.matrix.size <= MAX_HASHED_VALUES
-        )
-        if self._is_whole:
+        if not rows or (not table.is_lazy and table.matrix.size <= MAX_HASHED_VALUES):
             self._probes = replace(probes, positions=(ALL_COLUMNS,), rounds_rows=False)
         elif table.is_lazy:
             self._probes = probes = replace(probes, rounds_rows=True)

@@ -16,7 +16,6 @@ class Hiding:
     """The positions in the table of the flagged rows, by the part that they play."""
 
     known: Positions
-    hidden: Positions
     #: One row of each hidden unit.
     counted: Positions
 
@@ -42,7 +41,7 @@ class Hiding:
             len(distinct), recall, delta
         )
         firsts = flagged[np.unique(codes, return_index=True)[1]]
-        return cls(flagged[~is_hidden[codes]], flagged[is_hidden[codes]], firsts[is_hidden])
+        return cls(flagged[~is_hidden[codes]], firsts[is_hidden])
 
 
 def n_flags_needed(recall: float, delta: float) -> int:

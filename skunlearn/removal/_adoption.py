@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -50,7 +51,7 @@ class Trained:
         idle = np.sum(refit.objective.penalty * np.square(parameters)) / 2
         return cls(refit.objective, iterate, float(idle))
 
-    @property
+    @cached_property
     def value(self) -> float:
         own = self.objective.value(self.iterate.parameters, self.iterate.outputs)
         return own + self.idle_penalty if np.isfinite(own) else np.inf
@@ -137,10 +138,8 @@ def _solver_could_end_here(model: Estimator, trained: Trained) -> bool:
 
     However early a solver stops, no multiple of its result is much better on its own rows.
     """
-    objective, (parameters, gradient, outputs) = (
-        trained.objective,
-        vars(trained.iterate).values(),
-    )
+    objective, iterate = trained.objective, trained.iterate
+    parameters, gradient, outputs = iterate.parameters, iterate.gradient, iterate.outputs
     is_flat = (
         np.abs(gradient).max() <= _TIMES_TOLERANCE * model.tol * objective.weights.sum()
     )
@@ -148,9 +147,7 @@ def _solver_could_end_here(model: Estimator, trained: Trained) -> bool:
     with np.errstate(over="ignore", invalid="ignore"):
         if objective.loss.coupled:
             outputs = outputs - (softmax(outputs) * outputs).sum(axis=1, keepdims=True)
-        curvature = np.vdot(
-            objective.curvatures(trained.iterate.outputs), np.square(outputs)
-        )
+        curvature = np.vdot(objective.curvatures(iterate.outputs), np.square(outputs))
         curvature += np.vdot(objective.penalties, np.square(parameters))
         slope = np.vdot(gradient, parameters) + 2 * trained.idle_penalty
     has_ended = is_flat or n_iter >= (model.max_iter or np.inf)

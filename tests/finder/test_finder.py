@@ -109,7 +109,7 @@ def test_it_fails_if_single_rows_of_people_are_hidden():
 
 def test_it_fails_if_the_score_has_seen_the_hidden_flags(monkeypatch):
     def leaky(flagged, *_):
-        return Hiding(flagged, flagged[:0], flagged)
+        return Hiding(flagged, flagged)
 
     monkeypatch.setattr(Hiding, "draw", leaky)
     assert is_too_often(count_misses(12, *SETTINGS["memorising"]), 12)
