@@ -139,7 +139,10 @@ def test_the_binomial_bound_holds_exactly_for_every_size_of_domain(recall, delta
         assert delta / 5 < failure.max() <= delta
 
 
-def test_the_whole_path_holds(rng):
+@pytest.mark.parametrize("has_margin", [True, False])
+def test_the_whole_path_holds_only_with_its_margin(rng, monkeypatch, has_margin):
+    if not has_margin:
+        monkeypatch.setattr(_finder, "upper_band", lambda counts, n, _: counts / n)
     n_failed = 0
     for seed in range(40):
         X, inside, flagged, _ = draw(rng, 200, 3000, 1000)
@@ -148,7 +151,7 @@ def test_the_whole_path_holds(rng):
         recalls = inside[order].cumsum()[finder.path_["n_rows"] - 1] / 3000
         n_failed += np.any(recalls < finder.path_["certified_recall"])
         assert finder.path_["certified_recall"].max() > 0.9
-    assert not is_too_often(n_failed, 40)
+    assert is_too_often(n_failed, 40) != has_margin
 
 
 @pytest.fixture
