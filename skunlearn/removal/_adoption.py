@@ -8,6 +8,7 @@ from itertools import islice
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from .._data.matrices import as_matrix
 from .._data.threads import serial_blas
 from .._glm._losses import SQUARED, softmax
 from .._glm._objective import Objective
@@ -15,9 +16,9 @@ from .._glm._quasi_newton import Iterate, descend
 from .._meta import private_copy
 from .._typing import Estimator
 from ._head_start import Cache
-from ._models import check_labels, last_step, read_parameters
+from ._models import NoBoundError, check_labels, last_step, read_parameters
 from ._preconditioner import Preconditioner
-from ._steps import features_for, fit_whole
+from ._steps import features_for, fit_front, fit_whole, front_has_learned
 from ._training import Refit, TrainingTable, design_for
 
 # Other rows of the same law raise the objective by about a nat for each parameter. This
@@ -25,6 +26,8 @@ from ._training import Refit, TrainingTable, design_for
 _SLACK_PER_PARAMETER, _SLACK_SHARE = 0.01, 0.005
 # Two runs of a solver that stops early may end this many times as far from the optimum.
 _TIMES_FRESH_FIT = 4
+# Features that were drawn at random, and are lost, can cost several nats a parameter.
+_TIMES_SLACK_IF_LOST = 1000
 # How far a solver's result may be from its tolerance, and from its own best multiple.
 _TIMES_TOLERANCE, _MAX_RESCALING = 2, 0.05
 
@@ -84,7 +87,10 @@ class Trained:
 
 
 def prepare(estimator: Estimator, table: TrainingTable, is_own: bool) -> Cache:
-    """What speeds up the first removal. Unless the model ``is_own``, check its rows."""
+    """What speeds up the first removal. Unless the model ``is_own``, check its rows.
+
+    NoBoundError says that they could not be checked.
+    """
     trained = Trained.of(estimator, table)
     objective, outputs = trained.objective, trained.iterate.outputs
     # Beside our own training a factor costs little. Otherwise it waits until it pays.
@@ -123,6 +129,8 @@ def _check_training_rows(
         fresh = Trained.of(fit_whole(private_copy(estimator), *rows, {}), table)
     # Refitted steps give other features, and so another optimum.
     fresh_least = least if table.design else fresh.least_value()
+    is_unsure = _loses_its_features(estimator, table)
+    slack *= _TIMES_SLACK_IF_LOST if is_unsure else 1
     if excess > _TIMES_FRESH_FIT * (fresh.value - fresh_least) + slack:
         raise ValueError(
             "These rows did not train this model: its objective on them is "
@@ -130,7 +138,24 @@ def _check_training_rows(
             "Pass all of its training rows, with the same scaling, labels and "
             "sample_weight. To train on these rows, use CertifiedUnlearner(model).fit."
         )
+    if is_unsure:
+        raise NoBoundError("The features that the model was trained on are not known.")
     _warn_if_short(value, least)
+
+
+def _loses_its_features(estimator: Estimator, table: TrainingTable) -> bool:
+    """Whether its steps give other features in training than later, as by cross-fitting."""
+    if not front_has_learned(estimator):
+        return False
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        fresh, weights = private_copy(estimator), table.weights_of(slice(None))
+        first = as_matrix(fit_front(fresh, table.X, table.labels, weights), "X").astype(
+            float
+        )
+        later = as_matrix(features_for(fresh, table.X), "X")
+    gaps, sizes = (abs(each).sum(axis=0) for each in (first - later, first))
+    return bool(np.any(gaps > 1e-4 * sizes))
 
 
 def _solver_could_end_here(model: Estimator, trained: Trained) -> bool:

@@ -186,6 +186,25 @@ def test_a_target_encoder_is_cross_fitted_as_in_a_pipeline(people):
     assert remover.certify_.verify(X[40:], y[40:], model=remover)
 
 
+def test_a_model_behind_a_target_encoder_is_taken_whatever_its_folds_were(rng):
+    y = rng.random(400) < 0.5
+    X = pd.DataFrame(
+        {"town": rng.integers(8, size=400), "age": 16 * (rng.normal(size=400) + y)}
+    )
+    front = make_column_transformer(
+        (TargetEncoder(cv=3), ["town"]), remainder="passthrough"
+    )
+    model, n_unchecked = make_pipeline(front, exact()), 0
+    for seed in range(12):
+        np.random.seed(seed)  # noqa: NPY002
+        remover = CertifiedUnlearner.from_fitted(clone(model).fit(X, y), X, y)
+        certificate = remover.unlearn(X, y, remove=np.arange(400) < 9).certify_
+        n_unchecked += any("not checked" in each for each in certificate.not_covered)
+    assert n_unchecked
+    with pytest.raises(ValueError, match="did not train"):
+        CertifiedUnlearner.from_fitted(model.fit(X, y), X.assign(age=16 * X["age"]), y)
+
+
 def test_no_labels_and_fit_parameters(pair):
     X, y, gone = np.vstack(pair), np.repeat([1, 0], [120, 150]), GONE[:270]
     clusters = KMeans(2, random_state=0)
