@@ -25,12 +25,10 @@ class DenseCentred:
     """
 
     def __init__(self, values: Floats, centre: Floats, scratch: Scratch | None) -> None:
-        sweep = math.gcd(len(values), ROWS_PER_SWEEP)
+        sweep = math.gcd(len(values), ROWS_PER_SWEEP if len(centre) < 512 else 8)
         centres = centre.astype(values.dtype)[np.newaxis].repeat(sweep, axis=0).ravel()
         swept = values.reshape(-1, len(centres))
-        out = (
-            None if scratch is None else scratch.array("centred", swept.shape, swept.dtype)
-        )
+        out = None if scratch is None else scratch.array("work", swept.shape, swept.dtype)
         self._z = np.subtract(swept, centres, out=out).reshape(values.shape)
 
     def project(self, directions: Floats) -> Floats:

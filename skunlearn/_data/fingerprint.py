@@ -25,7 +25,9 @@ class Fingerprint:
         return cls(digest_rows(table).sealed())
 
     @classmethod
-    def defer(cls, rows: Rows, dtype: Any) -> "Deferred[Fingerprint]":
+    def defer(
+        cls, rows: Rows, dtype: Any, hopeful: bool = False
+    ) -> "Deferred[Fingerprint]":
         """Have the next pass take the fingerprint of numeric rows, in this precision."""
         layout = rows.n_features, np.dtype(dtype).name
 
@@ -37,7 +39,7 @@ class Fingerprint:
                 values = np.where(values.astype(dtype) == values, values, np.nan).astype(
                     dtype
                 )
-            return Digest.of(block_keys(values, block.scratch))
+            return Digest.of(block_keys(values, block.spare(), hopeful=hopeful))
 
         return rows.defer(job, lambda parts: cls(sum(parts, Digest()).sealed(), layout))
 
@@ -46,4 +48,4 @@ class Fingerprint:
             return self.of(table) == self
         rows, dtype = as_rows(table, name), self.layout[1]
         rows = rows if rows.dtype == dtype else rows.astype(np.float64)
-        return self.defer(rows, dtype).result == self
+        return any(self.defer(rows, dtype, quick).result == self for quick in (True, False))

@@ -135,8 +135,12 @@ class FlaggedTable:
         columns = {"ids": self.ids, "index": self._index}
         columns |= {"labels": self.y, "flags": self.flagged}
         if isinstance(grid, Partitioned):
-            return take_survey(len(keep), columns, {}).digests | grid.probe_digests()
-        return take_survey(len(keep), columns, probes.sources(grid), keep=keep).digests
+            return (
+                take_survey(len(keep), columns, {}, is_whole=True).digests
+                | grid.probe_digests()
+            )
+        sources = probes.sources(grid)
+        return take_survey(len(keep), columns, sources, keep=keep, is_whole=True).digests
 
     def identity(
         self, probes: Probes, digests: dict[Any, Digest], has_removed_ids: bool

@@ -48,13 +48,16 @@ class Digest:
 
     @classmethod
     def of(cls, keys: Keys, id_keys: Keys | None = None) -> "Digest":
-        total = cls()
-        for at in range(0, len(keys), _CHUNK):
-            own = mix(keys[at : at + _CHUNK])
-            by_id = 0 if id_keys is None else own.dot(mix(id_keys[at : at + _CHUNK]) | 1)
-            order = own.dot(_position_weights()[: len(own)])
-            total += cls(len(own), int(own.sum()), int(order), int(by_id))
-        return total
+        if len(keys) > _CHUNK:
+            chunks = (slice(at, at + _CHUNK) for at in range(0, len(keys), _CHUNK))
+            parts = (
+                cls.of(keys[at], None if id_keys is None else id_keys[at]) for at in chunks
+            )
+            return sum(parts, cls())
+        own = mix(keys)
+        by_id = 0 if id_keys is None else own.dot(mix(id_keys) | 1)
+        order = own.dot(_position_weights()[: len(own)])
+        return cls(len(own), int(own.sum()), int(order), int(by_id))
 
     def __add__(self, later: "Digest") -> "Digest":
         shift = pow(_MULTIPLIER, self.n_rows, _MODULUS)
@@ -103,33 +106,34 @@ def row_keys(table: Table, *, rounded: bool = False) -> Keys:
     return keys
 
 
-def block_keys(values: Matrix, scratch: Scratch | None = None) -> Keys:
+def block_keys(
+    values: Matrix, scratch: Scratch | None = None, *, hopeful: bool = False
+) -> Keys:
     """The keys of finite rows in float64, dense or canonical CSR.
 
     Dense float32 rows go two values to a word, for speed, and so have keys of their own.
+    ``hopeful`` keys are quicker, and the same unless a value is -0.0. So they can confirm
+    that rows are the same, and cannot deny it.
     """
     if sparse.issparse(values):
         stored = _bits(values.data), values.indices, values.indptr
         return sparse.csr_array(stored, values.shape) @ _column_weights(values.shape[1])
     scratch, (n_rows, width) = scratch or Scratch(), values.shape
     n_words = -(-width * values.itemsize // 8)
-    words = scratch.array("words", (n_rows, n_words), "<u8")
+    words = scratch.array("work", (n_rows, n_words), "<u8")
     floats = words.view(values.dtype.newbyteorder(">"))
     floats[:, width:] = 0
-    np.add(values, 0.0, out=floats[:, :width])
+    if hopeful or not _has_negative_zero(values):
+        floats[:, :width] = values
+    else:
+        np.add(values, 0.0, out=floats[:, :width])
     return np.einsum("ij,j->i", words, _column_weights(n_words))
 
 
-def hopeful_keys(values: Matrix, scratch: Scratch | None = None) -> Keys:
-    """``block_keys`` if no value is -0.0, and otherwise other keys, in less time.
-
-    So they can confirm that rows are the same, and only ``block_keys`` can deny it.
-    """
-    if sparse.issparse(values) or values.dtype != "<f8":
-        return block_keys(values, scratch)
-    return np.einsum(
-        "ij,j->i", values.view(">u8"), _column_weights(values.shape[1]), dtype="u8"
-    )
+def _has_negative_zero(values: NDArray) -> bool:
+    """Its bits are those of the least integer."""
+    least = values.view(f"i{values.itemsize}").min(initial=0)
+    return int(least) == -(1 << 8 * values.itemsize - 1)
 
 
 def key_source(table: Table, *, rounded: bool = False) -> KeySource:
@@ -153,7 +157,9 @@ def cell_keys(cells: NDArray, rounded: bool) -> Keys:
     if cells.dtype.kind in "mM":
         micro = cells.astype(f"{cells.dtype.kind}8[us]")
         return mix(micro.view("u8")) + (cells - micro).astype("m8[ns]").view("u8")
-    if cells.dtype.kind not in "biuf":
+    if cells.dtype.kind == "b":
+        return np.multiply(cells, _bits(np.ones(1))[0], dtype=np.uint64)
+    if cells.dtype.kind not in "iuf":
         return _text_keys(cells.astype(object, copy=False))
     keys = _bits(_canonical(cells, rounded))
     if cells.dtype.kind in "iu" and not rounded and np.abs(cells).max(initial=0) > 2**53:

@@ -50,7 +50,8 @@ class RowIdentity:
             elif grid.shape[1] == 1 and None in (name, own_name):
                 columns[role] = table  # Without a name it may be any of them.
         probes = self.probes.find(table, grid)
-        survey = take_survey(count_rows(table), columns, probes, self._low_key_limit)
+        n_rows, limit = count_rows(table), self._low_key_limit
+        survey = take_survey(n_rows, columns, probes, limit, is_whole=n_rows == self.n_rows)
         return replace(survey, width=grid.shape[1], ids=tuple(ids))
 
     def locate(self, table: Table, read: Reader, labels: Table = None) -> pd.Index | None:
@@ -110,8 +111,14 @@ class RowIdentity:
         """Refuse an index in another order. Return a weaker doubt, if there is one."""
         if index is None or index.agrees(own := self.digests.get("index", index)):
             return None
+        default = digest_rows(np.arange(self.n_rows)).sealed()
+        index, own = (
+            default if each == Digest(self.n_rows) else each for each in (index, own)
+        )
+        if index.agrees(own):
+            return None
         # The default index comes of reset_index as well as of sort_index.
-        is_default = index.agrees(digest_rows(np.arange(self.n_rows)).sealed())
+        is_default = index.agrees(default)
         if index.is_reordering(own) and not is_default:
             raise MisalignedError("its index is in another order")
         if index.is_reordering(own) or not is_default:

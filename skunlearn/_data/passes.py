@@ -32,6 +32,11 @@ class Block:
     def __len__(self) -> int:
         return self.rows.stop - self.rows.start
 
+    def spare(self) -> Scratch | None:
+        """The scratch, for a job that overwrites what ``centred`` has put there."""
+        self._last = None
+        return self.scratch
+
     def centred(self, centre: Floats) -> Centred:
         """The rows minus ``centre``. Jobs in one pass share the subtraction."""
         if self._last is None or self._last[0] is not centre:
@@ -94,9 +99,11 @@ class BlockSource(ABC):
             deferred.parts = parts
         return job.join(own)
 
-    def defer(self, job: Callable[[Any], Any], join: Join[T]) -> Deferred[T]:
+    def defer(
+        self, job: Callable[..., Any], join: Join[T], *per_row: NDArray
+    ) -> Deferred[T]:
         """Leave a job to the next pass."""
-        self._waiting.append(Deferred(self, Job(job, join)))
+        self._waiting.append(Deferred(self, Job(job, join, per_row)))
         return self._waiting[-1]
 
     def take_waiting(self) -> list[Deferred]:

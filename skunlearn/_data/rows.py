@@ -4,7 +4,9 @@ The input is never copied whole or written to. Each block is brought to one layo
 (C order or canonical CSR), so that results do not depend on how rows are stored.
 """
 
+from collections.abc import Callable
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -24,6 +26,8 @@ MAX_PROMOTED_VALUES = 2**24
 MAX_LOADED_VALUES = 2**29
 # More batches would keep the threads waiting on the interpreter.
 _MAX_BATCHES = 32
+# So many values stay in the processor's cache, where their layout hardly matters.
+_FEW_VALUES = 2**20
 
 
 class Rows(BlockSource):
@@ -104,6 +108,34 @@ class Rows(BlockSource):
         self.check_finite(values)
         return values
 
+    def map_along(self, host: "Rows", job: Callable[[Block], NDArray]) -> Deferred[NDArray]:
+        """``map``, left to the next pass over ``host`` if the two share memory closely.
+
+        Where a table is stored by columns, reading a few scattered rows costs as much as
+        reading them all, unless their neighbours have just been read.
+        """
+        matrix, own, others = self._matrix, self._positions, host._positions
+        is_by_columns = isinstance(matrix, np.ndarray) and not matrix.flags.c_contiguous
+        is_shared = is_by_columns and matrix is host._matrix and matrix.size > _FEW_VALUES
+        if (
+            not is_shared
+            or own is None
+            or others is None
+            or not all(map(is_ascending, (own, others)))
+        ):
+            return self.defer(job, np.concatenate)
+        length, scratch = self.block_length, Scratch()
+
+        def read_neighbours(block: Block) -> list[NDArray]:
+            start, stop = (
+                at and (len(own) if at == len(others) else own.searchsorted(others[at]))
+                for at in (block.rows.start, block.rows.stop)
+            )
+            spans = (slice(at, min(at + length, stop)) for at in range(start, stop, length))
+            return [job(Block(self.read(at, scratch), at.start, scratch)) for at in spans]
+
+        return host.defer(read_neighbours, lambda parts: np.concatenate([*chain(*parts)]))
+
     def expect_mean(self) -> Deferred[Floats]:
         """Have the next pass add up the rows, as ``mean`` will be asked for."""
         if self._total is None:
@@ -117,16 +149,15 @@ class Rows(BlockSource):
         """
         matrix, positions = self._matrix, self._positions
         is_plain = isinstance(matrix, np.ndarray) and matrix.dtype == self.dtype
-        if not is_plain or positions is None or matrix.size <= MAX_PROMOTED_VALUES:
+        if not is_plain or matrix.size <= _FEW_VALUES or not matrix.flags.forc:
             return None
-        if 2 * len(positions) < len(matrix) or not matrix.flags.forc:
+        if positions is None or 2 * len(positions) < len(matrix):
             return None
-        weights = np.zeros(len(matrix), self.dtype)
-        weights[positions] = 1
         # Longer sums would lose digits in single precision.
-        pieces = [slice(at, at + 2**14) for at in range(0, len(matrix), 2**14)]
+        length = 2**14 if self.is_single else max(2**14, _FEW_VALUES // self.n_features)
+        pieces = [positions[at : at + length] for at in range(0, len(positions), length)]
         with parallel_map(len(pieces)) as run_all, np.errstate(all="ignore"):
-            total = add_up(list(run_all(partial(_weighted_sum, matrix, weights), pieces)))
+            total = add_up(list(run_all(partial(_sum_of_rows, matrix), pieces)))
         return total if np.isfinite(total).all() else None
 
     @property
@@ -188,14 +219,15 @@ class Rows(BlockSource):
         if isinstance(where, slice) or not matrix.flags.c_contiguous:
             values = matrix[where]
         else:
+            name = "rows" if matrix.dtype == self.dtype else "work"
             out = scratch and scratch.array(
-                "rows", (len(where), self.n_features), matrix.dtype
+                name, (len(where), self.n_features), matrix.dtype
             )
             # In any mode but "raise", take writes straight into its output.
             values = matrix.take(where, 0, out, mode="clip")
         if scratch is None or (values.flags.c_contiguous and values.dtype == self.dtype):
             return np.ascontiguousarray(values, dtype=self.dtype)
-        converted = scratch.array("converted", values.shape, self.dtype)
+        converted = scratch.array("rows", values.shape, self.dtype)
         converted[:] = values
         return converted
 
@@ -215,11 +247,19 @@ def _column_sums(block: Block) -> Floats:
     return block.values.T.dot(np.ones(len(block), block.values.dtype))
 
 
-def _weighted_sum(matrix: NDArray, weights: Floats, rows: slice) -> Floats:
+def _sum_of_rows(matrix: NDArray, positions: Positions) -> Floats:
+    first = positions.min()
+    weights = np.zeros(positions.max() + 1 - first, matrix.dtype)
+    weights[positions - first] = 1
+    stretch = matrix[first : first + len(weights)]
     with np.errstate(all="ignore"):
         if matrix.flags.c_contiguous:
-            return weights[rows].dot(matrix[rows])
-        return weights[rows] @ matrix[rows]  # Unlike dot, it reads columns where they lie.
+            return weights.dot(stretch)
+        return weights @ stretch  # Unlike dot, it reads columns where they lie.
+
+
+def is_ascending(positions: Positions) -> bool:
+    return not np.any(positions[1:] < positions[:-1])
 
 
 def stack(matrices: list[Matrix]) -> Matrix:

@@ -1,10 +1,11 @@
 """Digests of a few columns of a table, taken a chunk of rows at a time."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any, TypeAlias
 
+import pandas as pd
 from numpy.typing import NDArray
 
 from .._typing import Mask, Table
@@ -47,11 +48,17 @@ def take_survey(
     probes: dict[int, KeySource],
     low_limit: int = 0,
     keep: Mask | None = None,
+    *,
+    is_whole: bool = False,
 ) -> Survey:
     """Survey the ``columns`` that are not None, and the probes.
 
     With ``keep``, the digest "kept" has the content of the probes together in those rows.
+    If these are all of a table's rows, the default index gets the blank ``Digest(n_rows)``.
     """
+    if is_whole and _is_default(columns.get("index")):
+        found = take_survey(n_rows, columns | {"index": None}, probes, low_limit, keep)
+        return replace(found, digests=found.digests | {"index": Digest(n_rows)})
     sources = {role: key_source(each) for role, each in columns.items() if each is not None}
 
     def survey_chunk(start: int) -> Survey:
@@ -71,6 +78,10 @@ def take_survey(
     starts = range(0, n_rows, _CHUNK)
     with parallel_map(len(starts) // 2) as run_all:
         return add_surveys(run_all(survey_chunk, starts))
+
+
+def _is_default(index: Any) -> bool:
+    return isinstance(index, pd.RangeIndex) and (index.start, index.step) == (0, 1)
 
 
 def survey_index(table: Table) -> Survey:

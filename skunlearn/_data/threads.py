@@ -2,10 +2,10 @@
 
 import math
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -44,8 +44,8 @@ def serial_blas() -> Iterator[Callable]:
     executor = None
     try:
         _pool.size = max((lib["num_threads"] for lib in _blas().info()), default=1)
-        executor = ThreadPoolExecutor(_pool.size)
-        _pool.map = executor.map if _pool.size > 1 else map
+        executor = ThreadPoolExecutor(max(_pool.size - 1, 1))
+        _pool.map = partial(_map_with_help, executor) if _pool.size > 1 else map
         with _blas().limit(limits=1):
             yield _pool.map
     finally:
@@ -53,6 +53,20 @@ def serial_blas() -> Iterator[Callable]:
         _blas_limit_lock.release()
         if executor is not None:
             executor.shutdown(cancel_futures=True)
+
+
+def _map_with_help(
+    helpers: ThreadPoolExecutor, function: Callable, items: Sequence
+) -> Iterator:
+    """The results in order. The caller works too, as waking it would cost a short task."""
+    waiting = {at: helpers.submit(function, items[at]) for at in range(1, len(items))}
+    unclaimed = iter(range(1, len(items)))
+    own = {0: function(items[0])} if len(items) else {}
+    for at in range(len(items)):
+        while at not in own and not waiting[at].done() and (other := next(unclaimed, 0)):
+            if other >= at and waiting[other].cancel():
+                own[other] = function(items[other])
+        yield own.pop(at) if at in own else waiting.pop(at).result()
 
 
 def threaded_blas() -> Any:
@@ -69,7 +83,8 @@ class Scratch(threading.local):
     """Named buffers for each thread, which one pass uses again for each block.
 
     Where freed memory goes back to the system, as on a cluster's workers, getting it
-    again costs more than the arithmetic that it is for.
+    again costs more than the arithmetic that it is for. Steps that take turns share the
+    buffer "work", so that a block and its copies stay in the processor's cache.
     """
 
     def array(self, name: str, shape: tuple[int, ...], dtype: Any) -> NDArray:

@@ -85,7 +85,7 @@ def _parts(view: tuple[Table, Table], rows: Sequence[Positions]) -> list[Table]:
 
 def _keys(part: Table) -> Keys:
     if isinstance(part, Rows):
-        return part.map(lambda block: block_keys(block.values, block.scratch))
+        return part.map(lambda block: block_keys(block.values, block.spare()))
     return row_keys(part)
 
 

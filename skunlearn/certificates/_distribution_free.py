@@ -6,30 +6,28 @@ own share of the edited rows. With weights, all shares are shares of the weight.
 """
 
 import math
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._data.dask.rows import gather
-from .._data.passes import Block
-from .._data.rows import Rows, stack
+from .._data.passes import Deferred
 from .._data.samples import Samples
 from .._data.tables import take_rows
-from .._typing import Estimator, Floats, Matrix, Positions
+from .._typing import Estimator, Floats, Positions
 from ..tradeoff import Polygon
 from ..tradeoff._piecewise import convex_minorant
-from ._band import tail_counts, upper_band
 from ._evidence import Summary, TalliedEvidence
 from ._guarantee import Levels
 from ._holdout import MAX_LEARNER_ROWS, Draw, Limits
-from ._witness import Witness, classifier_witness, linear_witness
+from ._threshold_tests import ThresholdTests, band, forget_scores, highest_scores
+from ._witness import classifier_witness, linear_witness
 
 # Rows per forget population, and of the retain sample.
 MAX_TRAINING_ROWS = 2_500
 MAX_MEASURED_ROWS = 20_000
-
-# Between so many thresholds the curve loses less than its confidence margin.
-_N_THRESHOLDS = 256
 
 
 class DistributionFreeEvidence(TalliedEvidence):
@@ -47,41 +45,51 @@ class DistributionFreeEvidence(TalliedEvidence):
         forget_totals, self._retain_sizes = samples.totals()
         self._n_forget, sizes = samples.n_forget, self._retain_sizes
         self._weights, shares = samples.split(samples.weights)[0], sizes / sizes.sum()
-        forget_measured, retain_measured = draw.sides(draw.measured)
-        forget_parts = draw.sides(draw.training)[0], forget_measured
-        training = draw.joined(draw.training)
+        forget_counts, retain_counts = draw.sides(list(map(len, draw.measured)))
+        self._counts = np.array(forget_counts), np.array(retain_counts)
         # Each witness has a band for its own population and one for each retained one.
-        failure = delta / (len(forget_totals) * (1 + len(sizes)))
+        self._failure = delta / (len(forget_totals) * (1 + len(sizes)))
 
-        def floor(measured: Positions) -> float:
-            return _upper_band(np.zeros(1, dtype=int), len(measured), failure)[0]
+        def floor(n_measured: int) -> float:
+            return band(np.zeros(1, dtype=int), n_measured, self._failure)[0]
 
         # With too few rows, the bands alone add up to 1, and no test can show anything.
-        room = 1 - shares @ [floor(each) for each in retain_measured]
+        room = 1 - shares @ list(map(floor, retain_counts))
+        forget_training, retain_training = draw.sides(draw.training)
         hopeful = [
-            len(training[1]) and len(own) and floor(measured) < room
-            for own, measured in zip(*forget_parts, strict=True)
+            any(map(len, retain_training)) and len(own) and floor(count) < room
+            for own, count in zip(forget_training, forget_counts, strict=True)
         ]
-        self._tests = [_Tests() for _ in hopeful]
+        self._chosen = np.flatnonzero(hopeful)
         if any(hopeful):
-            forget, retain = samples.held_out_features(training)
-            chosen = np.flatnonzero(hopeful)
-            retain_fit, retain_test, *own = gather(
-                [(retain, training[1]), (retain, np.concatenate(retain_measured))]
-                + [(forget, part[each]) for each in chosen for part in forget_parts]
+            self._pending = _start_measuring(samples, draw, self._chosen, classifier)
+
+    @cached_property
+    def _tests(self) -> list[ThresholdTests]:
+        """Asked for after the ranking, they share its pass over the forget rows."""
+        forget_counts, retain_counts = self._counts
+        tests = [ThresholdTests()] * len(forget_counts)
+        if not len(self._chosen):
+            return tests
+        (highest, lowest), retain = (each.result for each in self._pending)
+        del self._pending
+        own = np.split(lowest, forget_counts[self._chosen].cumsum()[:-1])
+        parts = np.split(retain, retain_counts.cumsum()[:-1])
+        for at, population in enumerate(self._chosen):
+            scores = highest[:, at], own[at], [each[:, at] for each in parts]
+            tests[population] = ThresholdTests.measure(
+                *scores, self._retain_sizes, self._failure
             )
-            retain_values = retain_fit.take()
-            counts = [len(each) for each in retain_measured]
-            for population, fit, test in zip(chosen, own[::2], own[1::2], strict=True):
-                witness = _fit_witness(
-                    classifier, forget, retain, fit.take(), retain_values
-                )
-                self._tests[population].measure(
-                    witness, forget, test, retain_test, counts, sizes, failure
-                )
-        self._ends = np.cumsum([len(tests.thresholds) for tests in self._tests])
+        return tests
+
+    @cached_property
+    def _ends(self) -> Positions:
+        return np.cumsum([len(tests.thresholds) for tests in self._tests])
+
+    @property
+    def _state_length(self) -> int:
         # With weights, a state ends with the weight of the forget rows that are kept.
-        self._state_length = int(self._ends[-1]) + (self._weights is not None)
+        return int(self._ends[-1]) + (self._weights is not None)
 
     @staticmethod
     def limits(samples: Samples, classifier: Estimator) -> Limits:
@@ -121,7 +129,7 @@ class DistributionFreeEvidence(TalliedEvidence):
 
     def _type_one(
         self, states: Floats, n_edited: Positions | int
-    ) -> "list[tuple[_Tests, Floats]]":
+    ) -> list[tuple[ThresholdTests, Floats]]:
         kept_flagged = np.split(states, self._ends, axis=-1)[:-1]
         return [
             (tests, (tests.retain_flagged + kept) / n_edited)
@@ -138,121 +146,49 @@ class DistributionFreeEvidence(TalliedEvidence):
         return np.hstack(tallies)
 
 
-class _Tests:
-    """The tests "flag a row if its score is at least t", for a grid of thresholds t.
+def _start_measuring(
+    samples: Samples, draw: Draw, chosen: Positions, classifier: Estimator
+) -> tuple[Deferred, Deferred]:
+    """Fit the ``chosen`` populations' witnesses, and leave the scores to the next pass."""
+    training = draw.joined(draw.training)
+    forget, retain = samples.held_out_features(training)
+    own_training, (own_measured, others) = draw.training, draw.sides(draw.measured)
+    retain_fit, retain_test, *forget_fit = gather(
+        [(retain, training[1]), (retain, np.concatenate(others))]
+        + [(forget, own_training[each]) for each in chosen]
+    )
+    if classifier is None:
+        # Any centre gives the same tests; the selective strategy subtracts this one anyway.
+        with np.errstate(all="ignore"):
+            witness = linear_witness(forget_fit, retain_fit, retain.mean)
+    else:
+        # A classifier would report a NaN in its own words, without naming the sample.
+        for rows in (forget, retain):
+            rows.check_finite(rows.mean)
+        witness = classifier_witness(classifier, forget_fit, retain_fit)
+    measured = np.concatenate([own_measured[each] for each in chosen])
+    is_measured = np.zeros(len(forget), dtype=bool)
+    is_measured[measured] = True
+    per_row: list[NDArray] = [is_measured]
+    if len(chosen) > 1:
+        columns = np.zeros(len(own_measured), np.int16)
+        columns[chosen] = np.arange(len(chosen))
+        per_row.append(columns[samples.forget_groups.codes])
+    order = np.argsort(measured, kind="stable")
 
-    ``misses`` bounds the chance of missing a row of one forget population, and
-    ``retain_flagged`` the expected number of retain rows flagged.
-    """
+    def join(parts: list) -> tuple[Floats, Floats]:
+        highest, by_position = map(np.concatenate, zip(*parts, strict=True))
+        lowest = np.empty_like(by_position)
+        lowest[order] = by_position
+        return highest, lowest
 
-    def __init__(self) -> None:
-        self.thresholds: Floats = np.empty(0)
-        self.misses: Floats = np.empty(0)
-        self.retain_flagged: Floats = np.empty(0)
-
-    def measure(
-        self,
-        witness: Witness,
-        forget: Rows,
-        forget_measured: Rows,
-        retain_measured: Rows,
-        retain_counts: list[int],
-        retain_sizes: Floats,
-        failure: float,
-    ) -> None:
-        # Each doubt about rounding counts as an error of the test.
-        def highest(block: Block) -> Floats:
-            return np.add(*witness(block), dtype=np.float64)
-
-        def lowest(block: Block) -> Floats:
-            return np.subtract(*witness(block), dtype=np.float64)
-
-        forget_low = np.sort(forget_measured.map(lowest))
-        retain_high = retain_measured.map(highest)
-        forget_measured.check_finite(forget_low)
-        retain_measured.check_finite(retain_high)
-        self._scores = forget.defer(lambda block: _single(highest(block)), np.concatenate)
-
-        # Raising a threshold to the next forget score misses no more rows, so only
-        # those are worth trying: evenly, and where either band takes a step.
-        n = len(forget_low)
-        extremes = np.sort(retain_high)[~tail_counts(len(retain_high))]
-        beyond = np.searchsorted(forget_low, extremes, "right")
-        even = np.linspace(0, n - 1, _N_THRESHOLDS).astype(np.intp)
-        self.thresholds = np.unique(
-            forget_low[[*even, *tail_counts(n), *beyond[beyond < n]]]
-        )
-        self.misses = upper_band(np.searchsorted(forget_low, self.thresholds), n, failure)
-        ends = np.cumsum(retain_counts)
-        self.retain_flagged = retain_sizes @ [
-            _upper_band(_count_at_least(scores, self.thresholds), len(scores), failure)
-            for scores in np.split(retain_high, ends[:-1])
-        ]
-
-    def count_flagged(
-        self, stages: Positions, n_stages: int, rows: Positions | None, weights: Any
-    ) -> Floats:
-        """How many forget rows of each stage each test flags, or how much weight."""
-        if not (len(self.thresholds) and len(stages)):
-            return np.zeros((n_stages, len(self.thresholds)))
-        thresholds, width = _single(self.thresholds), len(self.thresholds) + 1
-        scores = self._scores.result if rows is None else self._scores.result[rows]
-
-        def by_sorting(block: Block) -> Positions:
-            own, stage = block.values[:, 0], stages[block.rows]
-            counts = np.zeros((n_stages, len(thresholds)), dtype=np.intp)
-            for each in range(stage.min(), stage.max() + 1):
-                counts[each] = _count_at_least(own.compress(stage == each), thresholds)
-            return counts
-
-        def by_binning(block: Block) -> Positions:
-            bins = np.searchsorted(thresholds, block.values[:, 0], "right")
-            bins += stages[block.rows].astype(np.intp) * width
-            own = None if weights is None else weights[block.rows]
-            counts = np.bincount(bins, own, n_stages * width).reshape(n_stages, width)
-            return counts[:, :0:-1].cumsum(axis=1)[:, ::-1]
-
-        # Sorting is several times faster per row, but is done once for each stage.
-        column = Rows(scores[:, np.newaxis], "scores", dtype=np.float32)
-        return column.sum(by_sorting if n_stages <= 4 and weights is None else by_binning)
+    return (
+        forget.defer(partial(forget_scores, witness), join, *per_row),
+        retain_test.map_along(forget, partial(highest_scores, witness)),
+    )
 
 
 def mixture_curve(share: float) -> Polygon:
     """The lowest ``T(p, q)`` can be if q makes up ``share`` of the mixture p."""
     corners = np.array([[0, 1], [1, 0]] if share == 1 else [[0, share, 1], [1, 0, 0]])
     return Polygon(*corners)
-
-
-def _fit_witness(
-    classifier: Estimator,
-    forget: Rows,
-    retain: Rows,
-    forget_values: Matrix,
-    retain_values: Matrix,
-) -> Witness:
-    values = stack([forget_values, retain_values])
-    is_forget = np.repeat([1.0, 0.0], [forget_values.shape[0], retain_values.shape[0]])
-    if classifier is not None:
-        # A classifier would report a NaN in its own words, without naming the sample.
-        for rows in (forget, retain):
-            rows.check_finite(rows.mean)
-        return classifier_witness(classifier, values, is_forget)
-    # Any centre gives the same tests; the selective strategy subtracts this one anyway.
-    with np.errstate(all="ignore"):
-        return linear_witness(values, is_forget, retain.mean)
-
-
-def _upper_band(counts: Positions, n_rows: int, failure: float) -> Floats:
-    """A population of few and unequal units may have no measured row at all."""
-    return upper_band(counts, n_rows, failure) if n_rows else np.ones(len(counts))
-
-
-def _count_at_least(scores: Floats, thresholds: Floats) -> Positions:
-    # A score that overflowed to NaN sorts last, and so counts against the test.
-    return len(scores) - np.searchsorted(np.sort(scores), thresholds)
-
-
-def _single(scores: Floats) -> Floats:
-    """The scores in float32, which sorts twice as fast and keeps every ``>=`` true."""
-    with np.errstate(over="ignore"):
-        return scores.astype(np.float32)

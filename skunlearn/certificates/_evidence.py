@@ -31,7 +31,10 @@ class Evidence(ABC):
     holds_rows: bool
     #: The fewest rows between two budgets whose levels may be stored together.
     min_path_step = 1
-    _state_length: int
+
+    @property
+    @abstractmethod
+    def _state_length(self) -> int: ...
 
     @property
     def batch_size(self) -> int:

@@ -74,7 +74,7 @@ class ParametricEvidence(TalliedEvidence):
 
         populations = np.arange(len(observed.samples))
         self._forgotten, self._retained = np.split(populations, [len(measured[0])])
-        self._forget, self._state_length = forget.astype(np.float64), 1 + forget.n_features
+        self._forget = forget.astype(np.float64)
         totals, weights = samples.totals(), samples.split(samples.weights)
         self._n_retain = totals[1].sum()
         self._weights, retain_weights = (
@@ -86,6 +86,10 @@ class ParametricEvidence(TalliedEvidence):
         is_known = (samples.learns_features or all_measured) and family._statistic == "mean"
         counted = None if is_known else retain_weights
         self._retain_centre = self._locate_retain(retain, totals[1], counted)
+
+    @property
+    def _state_length(self) -> int:
+        return 1 + self._forget.n_features
 
     @staticmethod
     def limits(samples: Samples) -> Limits:

@@ -21,7 +21,10 @@ class WeakerEvidence(Evidence):
         # Copies would make any chance skew of the sample look like a misfit.
         self.misfits, self.holds_rows = second.misfits, first.holds_rows
         self.min_path_step, self.estimate = first.min_path_step, first.estimate
-        self._state_length = first._state_length + second._state_length
+
+    @property
+    def _state_length(self) -> int:
+        return sum(each._state_length for each in self._readings)
 
     def states(
         self, ranking: Ranking, budgets: Positions, known: tuple[int, Floats] | None = None

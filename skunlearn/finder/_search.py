@@ -92,7 +92,7 @@ class Search:
 
 
 def _keys_of(block: Block) -> Keys:
-    return block_keys(block.values, block.scratch)
+    return block_keys(block.values, block.spare())
 
 
 def _score_block(score: Score, flagged: Keys, block: Block) -> tuple[Floats, Mask]:

@@ -12,7 +12,7 @@ from .._checks import check_range
 from .._data import tables
 from .._data.aligned import check_per_row, check_weights
 from .._data.contents import content_of, id_keys
-from .._data.hashing import Digest, Keys, block_keys, hopeful_keys, mix, row_keys
+from .._data.hashing import Digest, Keys, block_keys, mix, row_keys
 from .._data.matrices import as_array, as_matrix
 from .._data.probes import Probes
 from .._data.rows import Rows
@@ -103,9 +103,10 @@ class TrainingTable:
         If the rows ought to be known already, quicker keys are tried first.
         """
         self.design, scratch = design_for(model, self.X), Scratch()
-        keys_of, self._is_hopeful = hopeful_keys if is_known else block_keys, is_known
+        self._is_hopeful = is_known
         self._design_keys = self.design.defer(
-            lambda block: keys_of(block.values, scratch), np.concatenate
+            lambda block: block_keys(block.values, scratch, hopeful=is_known),
+            np.concatenate,
         )
 
     def weights_of(self, rows: Mask | slice) -> Floats | None:

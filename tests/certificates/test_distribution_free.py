@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from skunlearn import DistributionalUnlearner
 from skunlearn._data import rows as _rows
 from skunlearn._data import samples as _samples
-from skunlearn.certificates import _distribution_free, _holdout, _witness
+from skunlearn.certificates import _distribution_free, _holdout, _threshold_tests, _witness
 from skunlearn.certificates._band import upper_band
 
 DELTA = 0.05
@@ -63,7 +63,7 @@ def test_halved_radius_fails_at_full_deletion(directions, monkeypatch):
     def halved(counts, n, failure):
         return (counts / n + upper_band(counts, n, failure)) / 2
 
-    monkeypatch.setattr(_distribution_free, "upper_band", halved)
+    monkeypatch.setattr(_threshold_tests, "upper_band", halved)
     assert count_false(*arguments)[0] > allowed_failures(trials, DELTA)
 
 
@@ -215,7 +215,9 @@ def test_trap_of_ties_that_round_differently(monkeypatch, ignore_copies, guarded
 
     monkeypatch.setattr(_rows.Rows, "read", noting_the_sample)
     monkeypatch.setattr(_distribution_free, "linear_witness", biased_witness)
-    found = false_removals(few_distinct_rows)
+    # Scores are compared in float32, where the last bit of a float64 seldom shows.
+    monkeypatch.setattr(_rows, "MAX_PROMOTED_VALUES", 0)
+    found = false_removals(lambda rng: few_distinct_rows(rng, np.float32))
     assert (found <= allowed_failures(40, DELTA)) == guarded
 
 

@@ -18,7 +18,7 @@ from skunlearn import (
     families,
     make_unlearning_pipeline,
 )
-from skunlearn.certificates import _distribution_free
+from skunlearn.certificates import _threshold_tests
 from skunlearn.certificates._band import upper_band
 from skunlearn.families import Gaussian, Laplace, Poisson, _gaussian, _log_concave
 from skunlearn.tradeoff import gaussian, location, poisson, tensor
@@ -228,7 +228,7 @@ def test_all_populations_are_covered_together(monkeypatch, directions, family):
     monkeypatch.setattr(_gaussian, "gaussian_mean", lambda n, *_: 0 * n)
     monkeypatch.setattr(_gaussian, "covariance_error", lambda *_: 0)
     monkeypatch.setattr(
-        _distribution_free,
+        _threshold_tests,
         "upper_band",
         lambda c, n, f: 0.9 * c / n + 0.1 * upper_band(c, n, f),
     )

@@ -10,7 +10,7 @@ from simulation import STRATEGIES, allowed_failures, beats_the_witness, shifted_
 from sklearn.preprocessing import StandardScaler
 
 from skunlearn import DistributionalUnlearner, Target
-from skunlearn.certificates import _distribution_free
+from skunlearn.certificates import _threshold_tests
 from skunlearn.certificates._evidence import Evidence
 from skunlearn.families import Gaussian, Poisson, _gaussian
 
@@ -152,5 +152,5 @@ def test_a_target_fails_without_its_margins(directions, monkeypatch, name):
     assert count_false(*arguments) <= allowed
     monkeypatch.setattr(_gaussian, "gaussian_mean", lambda n, *_: 0.0 * n)
     monkeypatch.setattr(_gaussian, "covariance_error", lambda *_: 0.0)
-    monkeypatch.setattr(_distribution_free, "upper_band", lambda counts, n, _: counts / n)
+    monkeypatch.setattr(_threshold_tests, "upper_band", lambda counts, n, _: counts / n)
     assert count_false(*arguments) > allowed
