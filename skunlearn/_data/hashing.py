@@ -32,6 +32,7 @@ _MODULUS = 2**64
 # Its powers weigh the positions. It is 5 modulo 8, which gives them the longest period.
 _MULTIPLIER = 0x9E3779B97F4A7C15
 _CHUNK = 2**16
+_KEY_OF_ONE = np.array(1.0, ">f8").view("<u8")
 
 
 @dataclass(frozen=True)
@@ -82,13 +83,15 @@ def digest_rows(table: Table) -> Digest:
 
 def mix(keys: Keys) -> Keys:
     """Scramble the keys, so that their sums do not agree where those of the values do."""
-    mixed = keys * np.uint64(_MULTIPLIER)
-    mixed ^= mixed >> np.uint64(29)
+    mixed = keys * _MULTIPLIER
+    mixed ^= mixed >> 29
     return mixed
 
 
 def row_keys(table: Table, *, rounded: bool = False) -> Keys:
     """A key for each row of any table. If ``rounded``, numbers count as float32."""
+    if _is_one_column_of_numbers(table):
+        return cell_keys(table, rounded)
     if isinstance(table, pd.MultiIndex):
         table = table.to_frame(name=range(table.nlevels))
     grid = as_grid(table)
@@ -116,8 +119,7 @@ def block_keys(
     that rows are the same, and cannot deny it.
     """
     if sparse.issparse(values):
-        stored = _bits(values.data), values.indices, values.indptr
-        return sparse.csr_array(stored, values.shape) @ _column_weights(values.shape[1])
+        return _sparse_keys(values, values.data)
     scratch, (n_rows, width) = scratch or Scratch(), values.shape
     n_words = -(-width * values.itemsize // 8)
     words = scratch.array("work", (n_rows, n_words), "<u8")
@@ -130,6 +132,11 @@ def block_keys(
     return np.einsum("ij,j->i", words, _column_weights(n_words))
 
 
+def _sparse_keys(pattern: Matrix, data: NDArray) -> Keys:
+    stored = _bits(data), pattern.indices, pattern.indptr
+    return sparse.csr_array(stored, pattern.shape) @ _column_weights(pattern.shape[1])
+
+
 def _has_negative_zero(values: NDArray) -> bool:
     """Its bits are those of the least integer."""
     least = values.view(f"i{values.itemsize}").min(initial=0)
@@ -138,15 +145,18 @@ def _has_negative_zero(values: NDArray) -> bool:
 
 def key_source(table: Table, *, rounded: bool = False) -> KeySource:
     """``row_keys``, which for one column of numbers are worked out only as needed."""
-    grid = as_grid(table) if getattr(table, "nlevels", 1) == 1 else table
-    if isinstance(grid, np.ndarray) and grid.shape[1] == 1 and grid.dtype.kind in "biuf":
-        return lambda rows: cell_keys(grid[rows, 0], rounded)
-    return row_keys(grid, rounded=rounded).__getitem__
+    if not _is_one_column_of_numbers(table) and getattr(table, "nlevels", 1) == 1:
+        table = as_grid(table)
+        if type(table) is np.ndarray and table.shape[1] == 1 and table.dtype != object:
+            table = table[:, 0]
+    if _is_one_column_of_numbers(table):
+        return lambda rows: cell_keys(table[rows], rounded)
+    return row_keys(table, rounded=rounded).__getitem__
 
 
 def join_keys(columns: Iterable[Keys]) -> Keys:
     """One well mixed key for each row, from the keys of its columns."""
-    return mix(reduce(lambda joined, keys: joined * np.uint64(_MULTIPLIER) + keys, columns))
+    return mix(reduce(lambda joined, keys: joined * _MULTIPLIER + keys, columns))
 
 
 def cell_keys(cells: NDArray, rounded: bool) -> Keys:
@@ -158,7 +168,7 @@ def cell_keys(cells: NDArray, rounded: bool) -> Keys:
         micro = cells.astype(f"{cells.dtype.kind}8[us]")
         return mix(micro.view("u8")) + (cells - micro).astype("m8[ns]").view("u8")
     if cells.dtype.kind == "b":
-        return np.multiply(cells, _bits(np.ones(1))[0], dtype=np.uint64)
+        return np.multiply(cells, _KEY_OF_ONE, dtype=np.uint64)
     if cells.dtype.kind not in "iuf":
         return _text_keys(cells.astype(object, copy=False))
     keys = _bits(_canonical(cells, rounded))
@@ -168,6 +178,10 @@ def cell_keys(cells: NDArray, rounded: bool) -> Keys:
             lost = cells - cells.astype(np.float64).astype(cells.dtype)
         keys += mix(lost.astype(np.uint64))
     return keys
+
+
+def _is_one_column_of_numbers(table: Table) -> bool:
+    return type(table) is np.ndarray and table.ndim == 1 and table.dtype.kind in "biuf"
 
 
 def _are_all_floats(frame: Table) -> bool:
@@ -189,8 +203,7 @@ def _canonical(numbers: NDArray, rounded: bool) -> NDArray:
 
 def _float_keys(values: Matrix, rounded: bool) -> Keys:
     if sparse.issparse(values):
-        values.data[:] = _canonical(values.data, rounded)  # A sparse block is a copy.
-        return block_keys(values)
+        return _sparse_keys(values, _canonical(values.data, rounded))
     return block_keys(_canonical(values, rounded).astype(np.float64, copy=False))
 
 

@@ -14,7 +14,7 @@ from narwhals import dependencies as known
 from numpy.typing import NDArray
 
 from .._typing import Mask, Table
-from .tables import is_pandas, take_rows
+from .tables import is_pandas, library_of, take_rows
 
 
 def take_kept(table: Table, keep: Mask, *, all_unused: bool = False) -> Table:
@@ -25,18 +25,19 @@ def take_kept(table: Table, keep: Mask, *, all_unused: bool = False) -> Table:
     kept = take_rows(table, np.flatnonzero(keep))
     if is_pandas(table):
         return _clean_pandas(kept, None if all_unused else table)
-    if known.is_pyarrow_table(table):
+    if library_of(table, "frame") == "pyarrow":
         return type(table).from_arrays(
             list(map(_clean_arrow, kept.columns)), schema=kept.schema
         )
-    if known.is_pyarrow_chunked_array(table):
+    if library_of(table, "series") == "pyarrow":
         return _clean_arrow(kept)
-    if known.is_polars_series(table):
+    if library_of(table, "series") == "polars":
         return _clean_polars(kept, table)
-    if known.is_polars_dataframe(table):
+    if library_of(table, "frame") == "polars":
         polars = known.get_polars()
         kinds = polars.Enum, polars.Categorical
-        names = [name for name, dtype in table.schema.items() if isinstance(dtype, kinds)]
+        named = zip(table.columns, table.dtypes, strict=True)
+        names = [name for name, dtype in named if type(dtype) in kinds]
         if names:
             return kept.with_columns(_clean_polars(kept[at], table[at]) for at in names)
     return kept
@@ -49,12 +50,12 @@ def categories_of(table: Table) -> dict[Hashable, NDArray]:
         return {
             k: each.categories.to_numpy() for k, each in dtypes if isinstance(each, kind)
         }
-    if known.is_polars_dataframe(table):
+    if library_of(table, "frame") == "polars":
         dtypes, kind = table.schema.items(), known.get_polars().Enum
         return {
             k: each.categories.to_numpy() for k, each in dtypes if isinstance(each, kind)
         }
-    names = table.column_names if known.is_pyarrow_table(table) else []
+    names = table.column_names if library_of(table, "frame") == "pyarrow" else []
     return {
         name: table[name].combine_chunks().dictionary.to_numpy(zero_copy_only=False)
         for name in names
@@ -78,7 +79,7 @@ def with_categories(table: Table, categories: dict[Hashable, NDArray]) -> Table:
         if is_pandas(table):
             table = table.copy(deep=False)
             table[name] = column.cat.set_categories(own)
-        elif known.is_pyarrow_table(table):
+        elif library_of(table, "frame") == "pyarrow":
             at = table.column_names.index(name)
             table = table.set_column(at, name, _encode_arrow(column, own.tolist()))
         else:
@@ -87,13 +88,15 @@ def with_categories(table: Table, categories: dict[Hashable, NDArray]) -> Table:
 
 
 def _clean_pandas(kept: Table, before: Table) -> Table:
-    kept.index = _clean_index(kept.index, None if before is None else before.index)
+    index = _clean_index(kept.index, None if before is None else before.index)
+    if index is not kept.index:
+        kept.index = index
     if isinstance(kept, pd.Series):
         if not _lists_its_values(kept.dtype):
             return kept
         return pd.Series(_drop_categories(kept.array, before), kept.index, name=kept.name)
-    for at, dtype in enumerate(kept.dtypes):
-        if _lists_its_values(dtype):
+    for at, dtype in enumerate(kept.dtypes.tolist()):
+        if not isinstance(dtype, np.dtype) and _lists_its_values(dtype):
             own = None if before is None else before.iloc[:, at]
             kept.isetitem(at, _drop_categories(kept.iloc[:, at].array, own))
     return kept

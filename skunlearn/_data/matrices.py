@@ -19,6 +19,7 @@ from .tables import (
     is_frame,
     is_pandas,
     is_series,
+    library_of,
     wrap,
 )
 
@@ -31,6 +32,8 @@ def as_array(values: Table) -> NDArray:
 
     A column whose cells are vectors of one length gives a matrix.
     """
+    if type(values) is np.ndarray and values.dtype != object:
+        return values
     if sparse.issparse(values):
         return values.toarray()
     if is_frame(values):
@@ -108,6 +111,8 @@ def _objects(values: Table) -> NDArray:
 def _series_values(column: Table) -> NDArray | list:
     if is_pandas(column) and not isinstance(column.dtype, pd.ArrowDtype):
         return np.asarray(column)
+    if library_of(column, "series") == "polars" and column.dtype.is_numeric():
+        return column.to_numpy()  # For a short column, wrapping it takes far longer.
     series = wrap(column)
     if isinstance(series.dtype, nw.List | nw.Array):
         is_arrow = not series.implementation.is_polars()
@@ -160,7 +165,7 @@ def _from_frame(frame: Table, name: str) -> Matrix:
             return sparse.csr_array(frame.sparse.to_coo())
         if all(isinstance(each, np.dtype) and each.kind in "biuf" for each in dtypes):
             return frame.to_numpy(None if len(dtypes) == 1 else np.float64)
-    elif nw.dependencies.is_polars_dataframe(frame) and all(
+    elif library_of(frame, "frame") == "polars" and all(
         dtype.is_float() or dtype.is_integer() for dtype in frame.dtypes
     ):
         return frame.to_numpy()

@@ -18,8 +18,9 @@ from .centred import ROWS_PER_SWEEP
 from .passes import Block, BlockSource, Deferred, Job, add_up, run_jobs
 from .threads import Scratch, parallel_map
 
-# With smaller blocks the threads spend their time handing over the interpreter lock.
-BLOCK_BYTES = 2**22
+# With smaller blocks the threads spend their time handing over the interpreter lock, and
+# larger ones push their own copies out of the processor's cache.
+BLOCK_BYTES = 3 * 2**20
 # Up to this many values float32 input is promoted, and so gives exactly the result
 # of its float64 copy. Beyond it the promotion would cost as much as the whole fit.
 MAX_PROMOTED_VALUES = 2**24
@@ -208,14 +209,7 @@ class Rows(BlockSource):
         """Some rows in the blocks' layout: a view, or a copy that may use ``scratch``."""
         where, matrix = self._locate(where), self._matrix
         if self.is_sparse:
-            is_whole = isinstance(where, slice) and where == slice(0, matrix.shape[0])
-            values = matrix if is_whole else matrix[where]
-            # Going by the columns is quicker than sorting each row, and makes a copy too.
-            is_unsorted = values.nnz > self.n_features and not values.has_sorted_indices
-            values = values.tocsc().tocsr() if is_unsorted else values
-            values = values.astype(self.dtype, copy=not is_unsorted)
-            values.sum_duplicates()
-            return values
+            return _canonical_rows(matrix, where).astype(self.dtype, copy=False)
         if isinstance(where, slice) or not matrix.flags.c_contiguous:
             values = matrix[where]
         else:
@@ -241,6 +235,23 @@ class Rows(BlockSource):
 
     def _locate(self, where: Any) -> Any:
         return where if self._positions is None else self._positions[where]
+
+
+def _canonical_rows(matrix: Matrix, where: slice | Positions) -> Matrix:
+    """Rows of a CSR array, with sorted columns and none twice. They may be a view."""
+    if isinstance(where, slice):
+        ends = matrix.indptr[where.start : where.stop + 1]
+        stored, shape = slice(ends[0], ends[-1]), (len(ends) - 1, matrix.shape[1])
+        arrays = matrix.data[stored], matrix.indices[stored], ends - ends[0]
+        values = sparse.csr_array(arrays, shape)
+    else:
+        values = matrix[where]
+    if not values.has_canonical_format:
+        # Going by the columns is quicker than sorting each row, and makes a copy too.
+        values = values.tocsc().tocsr() if values.nnz > matrix.shape[1] else values.copy()
+        values = values.astype(np.float64, copy=False)
+        values.sum_duplicates()
+    return values
 
 
 def _column_sums(block: Block) -> Floats:

@@ -3,34 +3,51 @@
 Frames of pandas, polars and pyarrow all go through narwhals. Only pandas has an index.
 """
 
+import sys
 from collections.abc import Hashable, Sequence
+from functools import cache
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
-from narwhals import dependencies as known
 from scipy import sparse
 
 from .._typing import Positions, Table
 from .dask.collection import is_dask
 
+_CLASSES = {
+    "frame": {"polars": "DataFrame", "pyarrow": "Table"},
+    "series": {"polars": "Series", "pyarrow": "ChunkedArray"},
+}
 _VALIDATION_WORDS = {"val", "valid", "validation", "eval"}
 
 
 def is_pandas(table: Table) -> bool:
-    return isinstance(table, pd.DataFrame | pd.Series)
+    return isinstance(table, (pd.DataFrame, pd.Series))
 
 
 def is_frame(table: Table) -> bool:
     """Whether it is a frame of pandas, polars or pyarrow."""
-    is_other = known.is_polars_dataframe(table) or known.is_pyarrow_table(table)
-    return is_other or isinstance(table, pd.DataFrame)
+    return isinstance(table, pd.DataFrame) or library_of(table, "frame") is not None
 
 
 def is_series(table: Table) -> bool:
-    is_other = known.is_polars_series(table) or known.is_pyarrow_chunked_array(table)
-    return is_other or isinstance(table, pd.Series)
+    return isinstance(table, pd.Series) or library_of(table, "series") is not None
+
+
+def library_of(table: Table, shape: str) -> str | None:
+    """ "polars" or "pyarrow", if it is a "frame" or a "series" of that library."""
+    kind: type = type(table)
+    return _library_of(kind, shape)
+
+
+@cache
+def _library_of(kind: type, shape: str) -> str | None:
+    for library, name in _CLASSES[shape].items():
+        if issubclass(kind, getattr(sys.modules.get(library), name, ())):
+            return library
+    return None
 
 
 def is_categorical(column: Table) -> bool:
@@ -58,7 +75,7 @@ def as_table(table: Table, name: str, *, lazy: bool = False) -> Table:
     if sparse.issparse(table):
         return (table.reshape(-1, 1) if table.ndim == 1 else table).tocsr()
     if is_frame(table):
-        names = table.column_names if known.is_pyarrow_table(table) else table.columns
+        names = column_names(table) or []
         if len(set(names)) < len(names):
             raise ValueError(
                 f"The columns of {name} cannot be told apart, because some names repeat."
@@ -82,10 +99,8 @@ def as_filled_table(table: Table, name: str, *, lazy: bool = False) -> Table:
     table = as_table(table, name, lazy=lazy)
     if not is_dask(table):
         check_shape(getattr(table, "shape", None) or (len(table),), name)
-    if known.is_pyarrow_chunked_array(table) and wrap(table).dtype in (
-        nw.String,
-        nw.Categorical,
-    ):
+    is_arrow = library_of(table, "series") == "pyarrow"
+    if is_arrow and wrap(table).dtype in (nw.String, nw.Categorical):
         return table.to_pylist()  # A vectoriser cannot read pyarrow's scalars.
     return table
 
@@ -111,9 +126,8 @@ def index_of(table: Table) -> Any:
 def column_names(table: Table) -> list[Hashable] | None:
     if getattr(table, "ndim", 2) != 2 or not hasattr(table, "columns"):
         return None
-    return list(
-        table.columns if is_pandas(table) or is_dask(table) else wrap(table).columns
-    )
+    names = table.column_names if library_of(table, "frame") == "pyarrow" else table.columns
+    return names.tolist() if isinstance(names, pd.Index) else list(names)
 
 
 def series_name(column: Table) -> Hashable:

@@ -2,8 +2,9 @@
 
 import math
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from functools import cache, partial
 from typing import Any
@@ -55,18 +56,34 @@ def serial_blas() -> Iterator[Callable]:
             executor.shutdown(cancel_futures=True)
 
 
-def _map_with_help(
-    helpers: ThreadPoolExecutor, function: Callable, items: Sequence
-) -> Iterator:
+def _map_with_help(helpers: Executor, function: Callable, items: Sequence) -> Iterator:
     """The results in order. The caller works too, as waking it would cost a short task."""
-    waiting = {at: helpers.submit(function, items[at]) for at in range(1, len(items))}
-    unclaimed = iter(range(1, len(items)))
-    own = {0: function(items[0])} if len(items) else {}
-    for at in range(len(items)):
-        while at not in own and not waiting[at].done() and (other := next(unclaimed, 0)):
-            if other >= at and waiting[other].cancel():
-                own[other] = function(items[other])
-        yield own.pop(at) if at in own else waiting.pop(at).result()
+    tasks, results, n_given = deque(enumerate(items)), {}, 0
+
+    def do_one() -> bool:
+        try:
+            at, item = tasks.popleft()
+        except IndexError:
+            return False
+        results[at] = function(item)
+        return True
+
+    def do_all() -> None:
+        while do_one():
+            pass
+
+    helping = [helpers.submit(do_all) for _ in range(min(_pool.size, len(items)) - 1)]
+    try:
+        while do_one():
+            while n_given in results:
+                yield results.pop(n_given)
+                n_given += 1
+    finally:
+        tasks.clear()
+    for future in helping:
+        if not future.cancel():
+            future.result()
+    yield from map(results.pop, range(n_given, len(items)))
 
 
 def threaded_blas() -> Any:

@@ -101,7 +101,9 @@ class InverseHessian:
         if self._whole is not None:
             flat = _symmetric_times(self._whole, gradient.T.ravel())
             return flat.reshape(self.shape[::-1]).T
-        if len(self.blocks) == 1 < gradient.shape[1]:  # Several right-hand sides.
+        if gradient.shape[1] == 1:
+            return _symmetric_times(self.blocks[0], gradient[:, 0])[:, np.newaxis]
+        if len(self.blocks) == 1:  # Several right-hand sides.
             return _wide_times(self.blocks[0], gradient)
         return np.column_stack(list(map(_symmetric_times, self.blocks, gradient.T)))
 

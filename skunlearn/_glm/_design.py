@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from .._data.centred import row_squares
@@ -14,6 +16,8 @@ from .._typing import Floats, Mask, Matrix, Positions
 
 # A design is read often, so each pass should hand the threads only a few tasks.
 _MAX_BATCHES = 8
+# The bound on rounding grows with the rows of a block. Only wide rows need more.
+_MAX_LENGTH = 12_288
 
 
 class DesignBlock(Block):
@@ -84,6 +88,8 @@ class Design(BlockSource):
         self.rows = rows = rows.astype(np.float64)
         self.intercept, self.n_parameters = intercept, rows.n_features + intercept
         length = length or rows.block_length
+        if 4 * rows.n_features <= _MAX_LENGTH:
+            length = min(length, _MAX_LENGTH)
 
         def read(start: int) -> DesignBlock:
             return DesignBlock(rows.read(slice(start, start + length)), start, intercept)
@@ -123,6 +129,15 @@ class Design(BlockSource):
         return self.sum(
             lambda block, own: block.mapped(change).transposed_times(own), columns
         )
+
+    def sum(
+        self, job: Callable[..., Any], *per_row: NDArray, length: int | None = None
+    ) -> Any:
+        if self._waiting or len(self.blocks) > 1:
+            return super().sum(job, *per_row)
+        # A small problem makes many passes, and the engine would cost more than they do.
+        with np.errstate(all="ignore"):
+            return np.asarray(job(self.blocks[0], *per_row), np.float64)
 
     def run(self, jobs: list[Job], length: int | None) -> list[list]:
         return run_jobs(jobs, lambda block: block, self.blocks, _MAX_BATCHES)

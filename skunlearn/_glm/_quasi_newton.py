@@ -31,7 +31,7 @@ class Iterate:
         if share == 1:
             return other
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
-        return Iterate(*(own + share * (theirs - own) for own, theirs in pairs))
+        return Iterate(*[own + share * (theirs - own) for own, theirs in pairs])
 
 
 def descend(

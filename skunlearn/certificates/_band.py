@@ -9,6 +9,7 @@ from scipy.special import betainccinv
 from .._typing import Floats, Positions
 
 
+@lru_cache(maxsize=256)
 def tail_counts(n: int) -> Positions:
     """The small counts at which an exact binomial bound beats a uniform margin."""
     return np.unique(np.geomspace(1, max(n / 6, 1), 16).astype(np.intp)) - 1

@@ -60,7 +60,7 @@ def summation_error(objective: Objective, iterate: Iterate) -> float:
     """A bound on the rounding of the gradient, given the rows' outputs."""
     design = objective.design
     with np.errstate(over="ignore", invalid="ignore"):
-        sizes = np.linalg.norm(objective.residuals(iterate.outputs), axis=1)
+        sizes = _lengths(objective.residuals(iterate.outputs))
         terms = sizes.dot(np.where(objective.weights > 0, design.row_norms, 0))
     depth = design.summation_depth + iterate.outputs.shape[1] + 8
     return float(
@@ -134,7 +134,7 @@ def careful_bound(
     rounding += (
         _EPS * (residuals.shape[1] + 3) * np.sum(residuals * reaches, where=residuals > 0)
     )
-    magnitudes = np.linalg.norm(design.times(size, np.abs), axis=1)
+    magnitudes = _lengths(design.times(size, np.abs))
     n_terms = design.times(np.ones(len(size)), lambda values: np.abs(np.sign(values)))
     rounding += _output_error(objective, iterate, magnitudes, n_terms)
     return _bound(objective, iterate, gradient_part, rounding, mu)
@@ -228,6 +228,10 @@ def _output_error(
     errors = _EPS * ((n_terms / 2 + 2) * magnitudes + 2 * objective.loss.concordance)
     curvatures = objective.curvatures(iterate.outputs).max(axis=1)
     return math.sqrt(np.sum(curvatures * np.square(errors), where=curvatures > 0))
+
+
+def _lengths(rows: Floats) -> Floats:
+    return np.abs(rows[:, 0]) if rows.shape[1] == 1 else np.linalg.norm(rows, axis=1)
 
 
 def _penalty_error(objective: Objective, iterate: Iterate) -> Floats:

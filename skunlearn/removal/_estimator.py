@@ -325,7 +325,7 @@ class CertifiedUnlearner(MetaEstimatorMixin, BaseEstimator):
         self, request: Request, table: TrainingTable, keep: Mask, params: dict[str, Any]
     ) -> Release:
         check_rows = partial(table.check, self._signature, "X")
-        is_linear = why_no_steps(self.estimator_) is None
+        is_linear = table.design is not None or why_no_steps(self.estimator_) is None
         takes_steps = is_linear and not (params or keep.all())
         if not (takes_steps and table.design):
             check_rows()
@@ -360,7 +360,8 @@ class CertifiedUnlearner(MetaEstimatorMixin, BaseEstimator):
             caveats.append(_SEEDED)
         if not release.error_bound <= release.radius:
             caveats.append(_TOO_FAR)
-        not_covered = list(map(_FROZEN.format, frozen_parts(release.estimator)))
+        # A linear model that sees X itself has no parts.
+        frozen = [] if table.design else frozen_parts(release.estimator)
         contents = table.contents(ids, keep) | {"model": digest_model(release.estimator)}
         return RemovalCertificate(
             method=release.method,
@@ -376,7 +377,10 @@ class CertifiedUnlearner(MetaEstimatorMixin, BaseEstimator):
             n_remaining=len(keep) - n_removed,
             model=type(last_step(release.estimator)).__name__,
             caveats=tuple(dict.fromkeys(caveats)),
-            not_covered=(*not_covered, *[_UNCHECKED] * (not self._is_checked)),
+            not_covered=(
+                *map(_FROZEN.format, frozen),
+                *[_UNCHECKED] * (not self._is_checked),
+            ),
             removed_digest=digest_ids(removed),
             library_version=__version__,
             seal=Seal.of(contents, table.probes, earlier.digest if earlier else None),

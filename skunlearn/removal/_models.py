@@ -106,9 +106,9 @@ def build_objective(
 def _classification(
     model: Estimator, design: Design, y: NDArray, weights: Floats, keep: Mask
 ) -> tuple[Objective, NDArray]:
-    codes = np.searchsorted(model.classes_, y)
-    present = np.zeros(len(model.classes_), dtype=bool)
-    present[codes[keep]] = True
+    known = model.classes_
+    codes = (y == known[1]).astype(np.intp) if len(known) == 2 else known.searchsorted(y)
+    present = np.bincount(codes, keep, len(known)) > 0
     classes = model.classes_[present]
     if len(classes) < 2:
         raise ValueError(

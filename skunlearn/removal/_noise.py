@@ -61,7 +61,8 @@ def default_radius(objective: Objective, n_parameters: int, noise: NoiseSettings
     remaining = objective.weights > 0
     length = math.sqrt(np.mean(objective.design.row_norms[remaining] ** 2)) or 1.0
     epsilon = min(noise.epsilon, 1)
-    shift = float(np.clip(3e-11 * remaining.sum() * length / epsilon, 1e-6, 3e-4))
+    size = remaining.sum() * length * math.sqrt(objective.targets.shape[1])
+    shift = float(np.clip(3e-11 * size / epsilon, 1e-6, 3e-4))
     if objective.loss is SQUARED:
         targets = objective.targets[remaining]
         # In the targets' units. Far off centre, float64 resolves no finer than this.

@@ -92,7 +92,7 @@ class TrainingTable:
                 check_range(sample_weight, "sample_weight", 0) if given is None else given
             )
         self.y: NDArray = np.zeros(len(self)) if y is None else as_array(self.labels)
-        self._keys = {"y": row_keys(self.y), "sample_weight": row_keys(self.weights)}
+        self._keys = {"y": row_keys(self.y)}
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -118,7 +118,7 @@ class TrainingTable:
 
     def signature(self, keep: Mask | slice = slice(None)) -> Signature:
         """What recognises the rows ``keep``, in their order."""
-        return {name: Digest.of(self._keys_of(name)[keep]).sealed() for name in _ARGUMENTS}
+        return {name: self._digest(name, keep) for name in _ARGUMENTS}
 
     def contents(self, ids: Table, keep: Mask | slice = slice(None)) -> dict[str, int]:
         """The contents of the rows ``keep``, and of what was given for each of them."""
@@ -126,7 +126,7 @@ class TrainingTable:
         if self.labels is not None:
             others["y"] = self._keys["y"]
         if self.is_weighted:
-            others["sample_weight"] = self._keys["sample_weight"]
+            others["sample_weight"] = self._keys_of("sample_weight")
         rows = self._keys_of("X")[keep]
         joined = {name: content_of(mix(rows), own[keep]) for name, own in others.items()}
         return {"X": content_of(rows)} | joined
@@ -134,7 +134,7 @@ class TrainingTable:
     def check(self, expected: Signature, *names: str) -> None:
         """Raise unless these arguments are those that the model rests on."""
         for name in names:
-            found, n_rows = Digest.of(self._keys_of(name)).sealed(), expected[name].n_rows
+            found, n_rows = self._digest(name), expected[name].n_rows
             if found != expected[name] and name == "X" and self._is_hopeful:
                 self._keys[name], self._is_hopeful = row_keys(self.X), False
                 self.check(expected, name)
@@ -147,7 +147,18 @@ class TrainingTable:
                     "the X, y and sample_weight of fit, less the rows removed since."
                 )
 
+    def _digest(self, name: str, keep: Mask | slice = slice(None)) -> Digest:
+        if name == "sample_weight" and not (
+            self.is_weighted and np.any(self.weights[keep] != 1)
+        ):
+            return Digest(
+                len(self) if isinstance(keep, slice) else int(np.count_nonzero(keep))
+            )
+        return Digest.of(self._keys_of(name)[keep]).sealed()
+
     def _keys_of(self, name: str) -> Keys:
+        if name == "sample_weight":
+            return row_keys(self.weights)
         if name not in self._keys:
             # In a design, a longer integer may have lost its last digits.
             is_exact = self.design is not None and self.design.row_norms.max() < 2**53

@@ -69,8 +69,9 @@ class BuiltIn(BaseEstimator, ABC):
 
     def _describe(self) -> str:
         """Its name in a certificate."""
-        plain = f"{type(self).__name__}()"
-        return self._name if repr(self) == plain else " ".join(repr(self).split())
+        if not vars(self) or (text := repr(self)) == f"{type(self).__name__}()":
+            return self._name
+        return " ".join(text.split())
 
     def _announce(self, samples: Samples) -> None:
         """Ask for sums now, so that they share the certificate's pass over the rows."""
