@@ -89,7 +89,8 @@ class SparseCentred:
         combined = weights @ self._sparse
         if sparse.issparse(combined):
             combined = combined.toarray()
-        return combined - np.multiply.outer(weights.sum(axis=-1), self._rest)
+        combined -= np.multiply.outer(weights.sum(axis=-1), self._rest)
+        return combined
 
     @cached_property
     def row_squares(self) -> Floats:

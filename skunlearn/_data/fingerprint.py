@@ -8,7 +8,7 @@ from scipy import sparse
 
 from .._typing import Table
 from .dask.rows import as_rows
-from .hashing import Digest, block_keys, digest_rows
+from .hashing import Digest, digest_order, digest_rows
 from .passes import Block, Deferred
 from .rows import Rows
 
@@ -39,7 +39,7 @@ class Fingerprint:
                 values = np.where(values.astype(dtype) == values, values, np.nan).astype(
                     dtype
                 )
-            return Digest.of(block_keys(values, block.spare(), hopeful=hopeful))
+            return digest_order(values, block.spare(), hopeful=hopeful)
 
         return rows.defer(job, lambda parts: cls(sum(parts, Digest()).sealed(), layout))
 

@@ -6,6 +6,7 @@ every container and type. Keys catch mistakes, and are no defence against forger
 """
 
 import hashlib
+import math
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from pandas.api.types import infer_dtype
 from scipy import sparse
 
 from .._typing import Matrix, Table
+from .centred import ROWS_PER_SWEEP
 from .matrices import NUMBER_KINDS, as_array, as_grid, column_at
 from .rows import Rows
 from .tables import is_frame, is_pandas, wrap
@@ -120,16 +122,37 @@ def block_keys(
     """
     if sparse.issparse(values):
         return _sparse_keys(values, values.data)
+    words = _words(values, scratch, hopeful)
+    return np.einsum("ij,j->i", words, _column_weights(words.shape[1]))
+
+
+def digest_order(values: Matrix, scratch: Scratch | None, *, hopeful: bool) -> Digest:
+    """A digest of a block with only an ``order``: ``block_keys`` weighted by position.
+
+    As the keys are not mixed first, short rows can be taken many at a time.
+    """
+    n_rows, powers = values.shape[0], _position_weights()
+    if sparse.issparse(values):
+        count, sums = 1, block_keys(values) * powers[:1]
+    else:
+        words = _words(values, scratch, hopeful)
+        count = math.gcd(n_rows, ROWS_PER_SWEEP) if words.shape[1] < 128 else 1
+        weights = np.outer(powers[:count], _column_weights(words.shape[1])).ravel()
+        sums = np.einsum("ij,j->i", words.reshape(-1, len(weights)), weights)
+    return Digest(n_rows, order=int(sums.dot(powers[:n_rows:count])))
+
+
+def _words(values: NDArray, scratch: Scratch | None, hopeful: bool) -> Keys:
+    """What ``_bits`` gives, for dense rows."""
     scratch, (n_rows, width) = scratch or Scratch(), values.shape
-    n_words = -(-width * values.itemsize // 8)
-    words = scratch.array("work", (n_rows, n_words), "<u8")
+    words = scratch.array("work", (n_rows, -(-width * values.itemsize // 8)), "<u8")
     floats = words.view(values.dtype.newbyteorder(">"))
     floats[:, width:] = 0
     if hopeful or not _has_negative_zero(values):
         floats[:, :width] = values
     else:
         np.add(values, 0.0, out=floats[:, :width])
-    return np.einsum("ij,j->i", words, _column_weights(n_words))
+    return words
 
 
 def _sparse_keys(pattern: Matrix, data: NDArray) -> Keys:
@@ -196,7 +219,7 @@ def _canonical(numbers: NDArray, rounded: bool) -> NDArray:
     if rounded:
         with np.errstate(over="ignore"):
             numbers = numbers.astype(np.float64, copy=False).astype(np.float32)
-    if numbers.dtype.kind == "f" and (missing := np.isnan(numbers)).any():
+    if numbers.dtype.kind == "f" and np.count_nonzero(missing := np.isnan(numbers)):
         return np.where(missing, np.nan, numbers)
     return numbers
 
@@ -212,7 +235,7 @@ def _bits(numbers: NDArray) -> Keys:
 
     Round numbers differ only in those, which a product would push out of the top.
     """
-    return np.add(numbers, 0.0, out=np.empty(len(numbers), ">f8"), dtype="f8").view("<u8")
+    return (numbers + 0.0).astype(">f8").view("<u8")
 
 
 def with_own_type(cells: NDArray) -> NDArray:

@@ -73,11 +73,11 @@ def as_grid(table: Table) -> Table:
 
 
 def column_at(grid: Table, position: int) -> Table:
+    if isinstance(grid, np.ndarray):
+        return grid[:, position]
     if is_frame(grid):
         return wrap(grid)[:, position].to_native()
-    return (
-        grid[:, [position]].toarray()[:, 0] if sparse.issparse(grid) else grid[:, position]
-    )
+    return grid[:, [position]].toarray()[:, 0]
 
 
 def as_matrix(table: Table, name: str) -> Matrix:

@@ -149,10 +149,15 @@ class Rows(BlockSource):
         That spares copying them. It is None where it would not pay, or if it is not finite.
         """
         matrix, positions = self._matrix, self._positions
+        if positions is None or 2 * len(positions) < matrix.shape[0]:
+            return None
+        if self.is_sparse and matrix.dtype == self.dtype:
+            total = matrix.T @ np.bincount(positions, minlength=matrix.shape[0]).astype(
+                float
+            )
+            return total if np.isfinite(total).all() else None
         is_plain = isinstance(matrix, np.ndarray) and matrix.dtype == self.dtype
         if not is_plain or matrix.size <= _FEW_VALUES or not matrix.flags.forc:
-            return None
-        if positions is None or 2 * len(positions) < len(matrix):
             return None
         # Longer sums would lose digits in single precision.
         length = 2**14 if self.is_single else max(2**14, _FEW_VALUES // self.n_features)

@@ -75,6 +75,8 @@ def take_survey(
             digests["kept"] = Digest(content=int(join_keys(found.values()).dot(keep[rows])))
         return Survey(rows.stop - start, digests, low_keys)
 
+    if 0 < n_rows <= _CHUNK:
+        return survey_chunk(0)
     starts = range(0, n_rows, _CHUNK)
     with parallel_map(len(starts) // 2) as run_all:
         return add_surveys(run_all(survey_chunk, starts))

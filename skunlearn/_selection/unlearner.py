@@ -200,9 +200,7 @@ class DistributionalUnlearner(BaseEstimator):
                     "forget is not the set of rows that was fitted, or is in another "
                     "order. A selection belongs to its rows: call fit on the new ones."
                 )
-        kept = np.ones(len(self._ranking), dtype=bool)
-        kept[self.removed_forget_indices_] = False
-        return np.flatnonzero(kept)
+        return np.flatnonzero(~self._ranking.first(self.n_r_))
 
     def fit_transform(self, forget: Table, retain: Table, **params: Any) -> Positions:
         """Call :meth:`fit`, and return the positions of the forget rows that stay."""

@@ -10,17 +10,16 @@ import numpy as np
 import pandas as pd
 
 
-def digest_ids(ids: Iterable[Any]) -> str:
+def digest_ids(ids: Any) -> str:
     """SHA-256 of the sorted ids: integers as 64-bit words, others as JSON strings."""
-    index = _as_index(ids)
-    if index.empty or (
-        index.inferred_type == "integer"
-        and (index.dtype.kind == "i" or index.max() < 2**63)
-    ):
-        words = index.to_numpy(dtype="<i8")
-        words = np.sort(words) if np.any(words[1:] < words[:-1]) else words
-        return hashlib.sha256(np.ascontiguousarray(words).data).hexdigest()
-    return hashlib.sha256(json.dumps(sorted(_texts(index))).encode()).hexdigest()
+    if not (isinstance(ids, np.ndarray) and ids.dtype.kind == "i" and ids.ndim == 1):
+        index = _as_index(ids)
+        are_integers = index.inferred_type == "integer"
+        if not (index.empty or (are_integers and index.max() < 2**63)):
+            return hashlib.sha256(json.dumps(sorted(_texts(index))).encode()).hexdigest()
+        ids = index.to_numpy(dtype="<i8")
+    words = np.sort(ids) if np.any(ids[1:] < ids[:-1]) else ids
+    return hashlib.sha256(np.ascontiguousarray(words, "<i8").data).hexdigest()
 
 
 def ids_match(ids: Iterable[Any], digest: str) -> bool:

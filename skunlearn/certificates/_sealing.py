@@ -12,7 +12,8 @@ from .._data.hashing import Digest, Keys, join_keys
 from .._data.passes import Block, Deferred
 from .._data.probes import ALL_COLUMNS, Probes
 from .._data.rows import Rows
-from .._typing import Mask
+from .._data.tables import is_frame
+from .._typing import Mask, Table
 from ._seal import Seal
 
 # Hashing every cell of a larger table of numbers would cost as much as the selection.
@@ -28,6 +29,7 @@ class Sealer:
     def __init__(self, table: FlaggedTable, probes: Probes, rows: tuple[Rows, ...]) -> None:
         self._table, self._probes = table, probes
         self._keys: Deferred[Keys] | None = None
+        self._is_numeric = bool(rows)
         if not rows or (not table.is_lazy and table.matrix.size <= MAX_HASHED_VALUES):
             self._probes = replace(probes, positions=(ALL_COLUMNS,), rounds_rows=False)
         elif table.is_lazy:
@@ -50,11 +52,21 @@ class Sealer:
         elif surveyed is not None and self._probes.rounds_rows:
             contents = {"X": surveyed.content}
         else:
-            keys = feature_keys(table.features, self._probes) or []
+            keys = feature_keys(self._features(), self._probes) or []
             contents = {"X": content_of(*(each[keep] for each in keys))}
         if table.ids is not None:
             contents["ids"] = content_of(id_keys(table.ids[keep]))
         return Seal.of(contents, self._probes)
+
+    def _features(self) -> Table:
+        """A frame's matrix is quicker to read, but may have rounded long integers."""
+        table = self._table
+        has_matrix = self._is_numeric and is_frame(table.features)
+        return (
+            table.matrix
+            if has_matrix and abs(table.matrix).max() < 2**53
+            else table.features
+        )
 
 
 def _block_keys(probes: Probes, block: Block) -> Keys:

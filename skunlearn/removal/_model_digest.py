@@ -24,8 +24,10 @@ _IGNORED = (
     np.dtype,
     set,
     frozenset,
+    str,
+    np.random.RandomState,
+    np.random.Generator,
 )
-_RANDOM = np.random.RandomState, np.random.Generator
 
 
 def digest_model(model: Estimator) -> str:
@@ -36,7 +38,7 @@ def digest_model(model: Estimator) -> str:
 
 
 def _pieces(value: Any, parents: dict[int, Any]) -> Iterator[Any]:
-    if value is None or isinstance(value, _IGNORED + _RANDOM) or id(value) in parents:
+    if value is None or isinstance(value, _IGNORED) or id(value) in parents:
         return
     if isinstance(value, float | np.floating):
         yield float(value).hex().encode()
@@ -51,11 +53,11 @@ def _pieces(value: Any, parents: dict[int, Any]) -> Iterator[Any]:
             yield from _pieces(list(value.flat), parents)
     elif isinstance(value, Mapping):
         keys = sorted(value, key=str)
-        if all(isinstance(value[key], int | np.integer) for key in keys):
+        if all(isinstance(value[key], (int, np.integer)) for key in keys):
             yield "\n".join(f"{key} {value[key]}" for key in keys).encode(errors="replace")
         else:
             yield from _pieces([value[key] for key in keys], parents | {id(value): value})
-    elif not isinstance(value, str | np.generic):
+    elif not isinstance(value, np.generic):
         for part in _parts(value):
             yield from _pieces(part, parents | {id(value): value})
 

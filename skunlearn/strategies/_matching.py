@@ -6,6 +6,7 @@ import numpy as np
 
 from .._checks import check_count
 from .._data.dask.rows import gather
+from .._data.held import HeldRows
 from .._data.moments import PendingMoments, Whitening, mean_offset
 from .._data.passes import Block, Job
 from .._data.ranking import Ranking, batch_sizes, scores_for
@@ -59,7 +60,8 @@ class Matching(BuiltIn):
         search = _Search(problem, whitening, len(forget) * pending.offset)
         if len(sample) == len(forget):
             return scores_for(search.in_memory(held, n_steps))
-        return scores_for(search.in_passes(held, sample, n_steps))
+        centred = HeldRows(held, centre, MAX_HELD_VALUES)
+        return scores_for(search.in_passes(centred, sample, n_steps))
 
 
 class _Search:
@@ -73,24 +75,23 @@ class _Search:
         self._centre = problem.retain.mean
 
     def in_memory(self, rows: Rows, n_steps: int) -> Positions:
-        squares = self._squares(rows)
+        squares, held = self._squares(rows), HeldRows(rows, self._centre, MAX_HELD_VALUES)
         kept, order = np.arange(len(rows)), []
         for size in progress(
             batch_sizes(len(rows), n_steps), "Ranking", self._problem.verbose
         ):
             pull = self._pull()
-            along = rows.map(partial(_along, self._centre, pull))[kept]
+            along = held.project(pull)[kept]
             batch = _choose(
                 along, squares[kept], self._total @ pull, size, self._problem.rng
             )
             order.append(kept[batch])
-            self._total -= size * mean_offset(
-                rows.subset(np.sort(kept[batch])), self._centre
-            )
+            gone = rows.subset(np.sort(kept[batch]))
+            self._total = self._total - size * mean_offset(gone, self._centre)
             kept = np.delete(kept, batch)
         return np.concatenate(order)
 
-    def in_passes(self, held: Rows, sample: Positions, n_steps: int) -> Positions:
+    def in_passes(self, held: HeldRows, sample: Positions, n_steps: int) -> Positions:
         """Steps on the sample give rules, and a pass applies several rules to all rows.
 
         It adds up the rows that go, so the sample's errors do not pile up.
@@ -111,24 +112,23 @@ class _Search:
         return np.concatenate([*order, self._problem.rng.permutation(np.flatnonzero(kept))])
 
     def _rules(
-        self, held: Rows, left: Positions, n_rules: int, size: int
+        self, held: HeldRows, left: Positions, n_rules: int, size: int
     ) -> tuple[Floats, Floats]:
         """Directions, and the cuts beyond which rows go. Beside s, z.z is negligible."""
         pulls, cuts, scale = [], [], len(self._problem.forget) / len(held)
         for _ in range(n_rules):
             pulls.append(self._pull())
-            along = held.map(partial(_along, self._centre, pulls[-1]))[left]
+            along = held.project(pulls[-1])[left]
             best = np.argsort(-along)[: size + 1]
             cancels = scale * along[best].cumsum(dtype=float) > self._total @ pulls[-1]
             count = min(int(np.argmax(np.append(cancels, True))), size)
             # Halfway between two rows, so that rounding cannot move one of them across.
             ends = np.concatenate([[np.inf], along[best], [-np.inf]])[count : count + 2]
             cuts.append(ends.mean() if len(left) else np.inf)
-            if count:
-                gone = held.subset(np.sort(left[best[:count]]))
-                self._total = self._total - scale * count * mean_offset(gone, self._centre)
+            gone = np.bincount(left[best[:count]], minlength=len(held))
+            self._total = self._total - held.combine(scale * gone)
             left = np.delete(left, best[:count])
-        return np.column_stack(pulls), np.array(cuts)
+        return np.ascontiguousarray(np.transpose(pulls)), np.array(cuts)
 
     def _squares(self, rows: Rows) -> Floats:
         squares = self._whitening.squared_distances(rows, self._centre)
@@ -136,11 +136,9 @@ class _Search:
         return squares
 
     def _pull(self) -> Floats:
+        if self._problem.metric == "euclidean":
+            return self._total
         return self._whitening.whiten_adjoint(self._whitening.whiten(self._total))
-
-
-def _along(centre: Floats, pull: Floats, block: Block) -> Floats:
-    return block.centred(centre).project(pull)
 
 
 def _apply_rules(
@@ -151,14 +149,13 @@ def _apply_rules(
     A place is the number of the first rule that takes the row, or the number of rules if
     none does, plus a fraction that falls as the row lies further along that rule.
     """
-    along = _along(centre, pulls, block)
+    along = block.centred(centre).project(pulls)
     is_taken = (along >= cuts) & kept[:, np.newaxis]
     first, goes = is_taken.argmax(axis=1), is_taken.any(axis=1)
     lengths = np.abs(np.nan_to_num(cuts, posinf=1, neginf=1)) + 1e-300
     fractions = 0.5 - np.arctan(along[np.arange(len(first)), first] / lengths[first]) / 4
-    return np.where(goes, first + fractions, len(cuts)), block.centred(centre).combine(
-        1.0 * goes
-    )
+    places = np.where(goes, first + fractions, len(cuts))
+    return places, block.centred(centre).combine(1.0 * goes)
 
 
 def _choose(

@@ -19,7 +19,7 @@ _AS_THEY_ARE = dict.fromkeys(
 
 
 def is_dask(table: Table) -> bool:
-    return hasattr(table, "__dask_graph__") and hasattr(table, "to_delayed")
+    return hasattr(type(table), "__dask_graph__") and hasattr(table, "to_delayed")
 
 
 def is_dask_frame(table: Table) -> bool:
