@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.types import is_integer_dtype
 
 from .._checks import check_range, is_number
 from .._typing import Floats, Mask, Positions, Table
@@ -78,6 +79,23 @@ def check_weights(weights: Table, table: Table) -> Floats | None:
     return check_range(with_own_type(values) + 0.0, "sample_weight", 0)
 
 
+def is_unique(index: pd.Index) -> bool:
+    """pandas would build a hash table and keep it. Sorting numbers is far quicker."""
+    if (
+        isinstance(index, pd.RangeIndex)
+        or not is_integer_dtype(index.dtype)
+        or index.hasnans
+    ):
+        return index.is_unique
+    values = np.asarray(index)
+    if np.all(values[1:] > values[:-1]):
+        return True
+    if int(values.max()) - int(values.min()) + 1 < len(values):
+        return False
+    values = np.sort(values)
+    return bool(np.all(values[1:] > values[:-1]))
+
+
 def index_labels(table: Table, positions: Positions) -> NDArray | None:
     """The labels of some rows, or None if the index repeats and so names no row.
 
@@ -86,4 +104,4 @@ def index_labels(table: Table, positions: Positions) -> NDArray | None:
     index = index_of(table)
     if index is None:
         return positions
-    return np.array(index[positions]) if index.is_unique else None
+    return np.array(index[positions]) if is_unique(index) else None

@@ -9,7 +9,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from .._typing import Mask, Positions, Table
-from .aligned import check_ids, check_mask, check_per_row, check_weights, index_labels
+from .aligned import (
+    check_ids,
+    check_mask,
+    check_per_row,
+    check_weights,
+    index_labels,
+    is_unique,
+)
 from .dask.collection import is_dask
 from .dask.partitions import Partitioned
 from .hashing import Digest, digest_rows
@@ -97,7 +104,7 @@ class FlaggedTable:
         self.units: Positions | None = None
         if ids is not None:
             self.ids = check_ids(ids, X)
-            self.units = None if self.ids.is_unique else self.ids.factorize()[0]
+            self.units = None if is_unique(self.ids) else self.ids.factorize()[0]
         weights = check_weights(weights, X)
         self.weights = None if weights is None or not np.ptp(weights) else weights
         # Features in an array may still have come from a frame, as their flags show.
@@ -148,7 +155,7 @@ class FlaggedTable:
         """What a selection keeps in order to know this table again."""
         n_rows, index = len(self.flagged), self._index
         is_default = index is None or index.equals(pd.RangeIndex(n_rows))
-        names_rows = not is_default and index.is_unique
+        names_rows = not is_default and is_unique(index)
         finds_rows = self.ids is not None and has_removed_ids
         sealed = {key: digest.sealed() for key, digest in digests.items() if key != "kept"}
         return RowIdentity(n_rows, probes, sealed, self._names, names_rows, finds_rows)

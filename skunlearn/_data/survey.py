@@ -50,6 +50,7 @@ def take_survey(
     keep: Mask | None = None,
     *,
     is_whole: bool = False,
+    chunk: int = _CHUNK,
 ) -> Survey:
     """Survey the ``columns`` that are not None, and the probes.
 
@@ -62,7 +63,7 @@ def take_survey(
     sources = {role: key_source(each) for role, each in columns.items() if each is not None}
 
     def survey_chunk(start: int) -> Survey:
-        rows = slice(start, min(start + _CHUNK, n_rows))
+        rows = slice(start, min(start + chunk, n_rows))
         others = {role: source(rows) for role, source in sources.items()}
         found = {at: source(rows) for at, source in probes.items()}
         digests: dict[Any, Digest] = {role: Digest.of(others[role]) for role in others}
@@ -75,10 +76,10 @@ def take_survey(
             digests["kept"] = Digest(content=int(join_keys(found.values()).dot(keep[rows])))
         return Survey(rows.stop - start, digests, low_keys)
 
-    if 0 < n_rows <= _CHUNK:
+    if 0 < n_rows <= chunk:
         return survey_chunk(0)
-    starts = range(0, n_rows, _CHUNK)
-    with parallel_map(len(starts) // 2) as run_all:
+    starts = range(0, n_rows, chunk)
+    with parallel_map(len(starts) // 2 if chunk >= _CHUNK else 0) as run_all:
         return add_surveys(run_all(survey_chunk, starts))
 
 

@@ -108,5 +108,6 @@ class Scratch(threading.local):
         """This overwrites the last array of that name that this thread was given."""
         n_bytes, buffers = math.prod(shape) * np.dtype(dtype).itemsize, vars(self)
         if len(buffers.get(name, ())) <= n_bytes:
-            buffers[name] = np.empty(n_bytes + 1, np.uint8)
+            # From 4 MiB on, NumPy asks for large pages, which are far quicker to get.
+            buffers[name] = np.empty(max(n_bytes + 1, 2**22 * (n_bytes > 2**20)), np.uint8)
         return buffers[name][:n_bytes].view(dtype).reshape(shape)

@@ -5,6 +5,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from pandas.api.types import is_integer_dtype
 
 from .._data.contents import add_contents, content_of, feature_keys, id_keys
 from .._data.flagged import FlaggedTable
@@ -28,13 +30,13 @@ class Sealer:
 
     def __init__(self, table: FlaggedTable, probes: Probes, rows: tuple[Rows, ...]) -> None:
         self._table, self._probes = table, probes
-        self._keys: Deferred[Keys] | None = None
+        self._keys: Deferred[list[Keys]] | None = None
         self._is_numeric = bool(rows)
         if not rows or (not table.is_lazy and table.matrix.size <= MAX_HASHED_VALUES):
             self._probes = replace(probes, positions=(ALL_COLUMNS,), rounds_rows=False)
         elif table.is_lazy:
             self._probes = probes = replace(probes, rounds_rows=True)
-            self._keys = rows[0].defer(partial(_block_keys, probes), np.concatenate)
+            self._keys = rows[0].defer(partial(_block_keys, probes), list)
             job = partial(_block_content, probes)
             self._others = [each.defer(job, add_contents) for each in rows[1:]]
 
@@ -47,15 +49,17 @@ class Sealer:
         """
         table = self._table
         if self._keys is not None:
-            own = int(self._keys.result.dot(keep[may_go]))
-            contents = {"X": add_contents([own, *(each.result for each in self._others)])}
+            parts = self._keys.result
+            masks = np.split(keep[may_go], np.cumsum(list(map(len, parts)))[:-1])
+            own = [int(part.dot(mask)) for part, mask in zip(parts, masks, strict=True)]
+            contents = {"X": add_contents([*own, *(each.result for each in self._others)])}
         elif surveyed is not None and self._probes.rounds_rows:
             contents = {"X": surveyed.content}
         else:
             keys = feature_keys(self._features(), self._probes) or []
             contents = {"X": content_of(*(each[keep] for each in keys))}
         if table.ids is not None:
-            contents["ids"] = content_of(id_keys(table.ids[keep]))
+            contents["ids"] = _id_content(table.ids, keep)
         return Seal.of(contents, self._probes)
 
     def _features(self) -> Table:
@@ -67,6 +71,17 @@ class Sealer:
             if has_matrix and abs(table.matrix).max() < 2**53
             else table.features
         )
+
+
+def _id_content(ids: pd.Index, keep: Mask) -> int:
+    if not is_integer_dtype(ids.dtype):
+        return content_of(id_keys(ids[keep]))
+    # Many integers are quicker in pieces that stay in the processor's cache.
+    values, chunks = (
+        np.asarray(ids),
+        (slice(at, at + 2**16) for at in range(0, len(ids), 2**16)),
+    )
+    return add_contents(content_of(id_keys(values[at].compress(keep[at]))) for at in chunks)
 
 
 def _block_keys(probes: Probes, block: Block) -> Keys:

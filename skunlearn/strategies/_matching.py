@@ -19,6 +19,7 @@ from ._strategy import BuiltIn
 
 # So many forget rows, or so many values, are held in memory.
 MIN_HELD_ROWS, MAX_HELD_VALUES = 20_000, 2**22
+_MAX_COPIED_VALUES = 2**21
 _N_PASSES = 6
 
 
@@ -60,7 +61,7 @@ class Matching(BuiltIn):
         search = _Search(problem, whitening, len(forget) * pending.offset)
         if len(sample) == len(forget):
             return scores_for(search.in_memory(held, n_steps))
-        centred = HeldRows(held, centre, MAX_HELD_VALUES)
+        centred = HeldRows(held, centre, _MAX_COPIED_VALUES)
         return scores_for(search.in_passes(centred, sample, n_steps))
 
 
@@ -75,7 +76,10 @@ class _Search:
         self._centre = problem.retain.mean
 
     def in_memory(self, rows: Rows, n_steps: int) -> Positions:
-        squares, held = self._squares(rows), HeldRows(rows, self._centre, MAX_HELD_VALUES)
+        squares, held = (
+            self._squares(rows),
+            HeldRows(rows, self._centre, _MAX_COPIED_VALUES),
+        )
         kept, order = np.arange(len(rows)), []
         for size in progress(
             batch_sizes(len(rows), n_steps), "Ranking", self._problem.verbose

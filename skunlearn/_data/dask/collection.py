@@ -39,7 +39,11 @@ def delayed(function: Callable) -> Any:
 
 def compute(*tasks: Any) -> tuple:
     """Run the tasks on whichever scheduler is active."""
-    return require("dask", "dask").compute(*tasks)
+    dask = require("dask", "dask")
+    # One task then loads a partition and uses it, without waiting for the scheduler in
+    # between. Dask can do that only for a single result.
+    with dask.config.set({"optimization.fuse.delayed": len(tasks) == 1}):
+        return dask.compute(*tasks)
 
 
 def partitions(name: str, first: Table, *beside: Table) -> list:

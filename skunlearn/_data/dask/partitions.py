@@ -16,6 +16,10 @@ from ..survey import Survey, add_surveys, take_survey
 from ..tables import check_shape, count_rows, index_of, is_pandas
 from . import collection as lazy
 
+# A cluster's workers give the memory of longer arrays back to the system at once, and
+# getting it again would cost more than hashing them.
+_CHUNK = 8000
+
 
 class Choice:
     """Some of a partition's rows, or all for None, packed for the way to a worker."""
@@ -108,7 +112,7 @@ def _read(
     if matrix.shape[1] != probes.width:
         raise ValueError(f"The rows of {name} have unequal lengths.")
     columns = _small_columns(name, roles, part)
-    survey = take_survey(matrix.shape[0], columns, probes.sources(matrix))
+    survey = take_survey(matrix.shape[0], columns, probes.sources(matrix), chunk=_CHUNK)
     check_unchanged(name, survey, expected)
     return [survey], function(matrix)
 
@@ -127,7 +131,7 @@ def _small_columns(name: str, roles: list[str], part: Any) -> dict[str, Table]:
 
 def _fetch_columns(name: str, roles: list[str], part: Any) -> tuple:
     columns = _small_columns(name, roles, part)
-    survey = take_survey(count_rows(lazy.pieces(part)[0]), columns, {})
+    survey = take_survey(count_rows(lazy.pieces(part)[0]), columns, {}, chunk=_CHUNK)
     return survey, columns["index"], *(pd.Series(columns[role].array) for role in roles)
 
 

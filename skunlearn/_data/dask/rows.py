@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from ..._typing import Matrix, Positions, Table
 from ..matrices import as_matrix
-from ..passes import Job, Join, add_up, merge_results
+from ..passes import Deferred, Job, Join, add_up, merge_results
 from ..rows import Rows, is_ascending, stack
 from ..survey import Survey
 from .collection import compute, delayed, is_dask
@@ -155,8 +155,9 @@ def gather(
     """
     lacking = {}
     for rows in dict.fromkeys(rows for rows, _ in requests if isinstance(rows, LazyRows)):
-        wanted = np.unique(np.concatenate([at for own, at in requests if own is rows]))
-        if finish or rows.fetched is None or not np.isin(wanted, rows.fetched[0]).all():
+        wanted = np.sort(np.concatenate([at for own, at in requests if own is rows]))
+        wanted = wanted[np.diff(wanted, prepend=-1) > 0]
+        if finish or rows.fetched is None or not _are_among(wanted, rows.fetched[0]):
             lacking[rows] = wanted
     if lacking:
         _fetch(lacking, finish)
@@ -168,18 +169,26 @@ def gather(
     ]
 
 
+def _are_among(positions: Positions, ascending: Positions) -> bool:
+    return np.array_equal(
+        np.append(ascending, -1)[ascending.searchsorted(positions)], positions
+    )
+
+
 def _fetch(wanted: dict[LazyRows, Positions], finish: bool) -> None:
     samples = [rows.subset(positions) for rows, positions in wanted.items()]
     copies = [rows.defer(lambda block: block.values.copy(), stack) for rows in samples]
     beside = [rows for rows in wanted if finish or rows.awaits_mean]
     waiting = [(rows, rows.take_waiting()) for rows in [*samples, *beside]]
     jobs = [(rows, [each.job for each in own]) for rows, own in waiting]
-    for (_, own), results in zip(waiting, _run_together(jobs, None), strict=True):
-        for deferred, parts in zip(own, results, strict=True):
-            deferred.parts = parts
+    _hand_over([each for _, own in waiting for each in own], _run_together(jobs, None))
     for rows, sample, copy in zip(wanted, samples, copies, strict=True):
-        sample.check_finite(copy.result.data if rows.is_sparse else copy.result)
-        rows.fetched = (
-            wanted[rows],
-            Rows(sample._in_order(copy.result), rows.name, dtype=rows.dtype),
-        )
+        values = sample._in_order(copy.result)
+        stored = values.data if rows.is_sparse else values
+        sample.check_finite(np.array([stored.min(initial=0), stored.max(initial=0)]))
+        rows.fetched = wanted[rows], Rows(values, rows.name, dtype=rows.dtype)
+
+
+def _hand_over(waiting: list[Deferred], results: list[list[list]]) -> None:
+    for deferred, parts in zip(waiting, chain(*results), strict=True):
+        deferred.parts = parts
