@@ -1,6 +1,7 @@
 """Knowing the same rows again, value by value and in order, without keeping them."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,17 +31,7 @@ class Fingerprint:
     ) -> "Deferred[Fingerprint]":
         """Have the next pass take the fingerprint of numeric rows, in this precision."""
         layout = rows.n_features, np.dtype(dtype).name
-
-        def job(block: Block) -> Digest:
-            values = block.values
-            if values.dtype != dtype:
-                values = values.toarray() if sparse.issparse(values) else values
-                # A value that the cast changes cannot be one that was fitted.
-                values = np.where(values.astype(dtype) == values, values, np.nan).astype(
-                    dtype
-                )
-            return digest_order(values, block.spare(), hopeful=hopeful)
-
+        job = partial(_digest_block, dtype, hopeful)
         return rows.defer(job, lambda parts: cls(sum(parts, Digest()).sealed(), layout))
 
     def matches(self, table: Table, name: str) -> bool:
@@ -49,3 +40,12 @@ class Fingerprint:
         rows, dtype = as_rows(table, name), self.layout[1]
         rows = rows if rows.dtype == dtype else rows.astype(np.float64)
         return any(self.defer(rows, dtype, quick).result == self for quick in (True, False))
+
+
+def _digest_block(dtype: Any, hopeful: bool, block: Block) -> Digest:
+    values = block.values
+    if values.dtype != dtype:
+        values = values.toarray() if sparse.issparse(values) else values
+        # A value that the cast changes cannot be one that was fitted.
+        values = np.where(values.astype(dtype) == values, values, np.nan).astype(dtype)
+    return digest_order(values, block.spare(), hopeful=hopeful)

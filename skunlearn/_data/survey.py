@@ -76,6 +76,8 @@ def take_survey(
             digests["kept"] = Digest(content=int(join_keys(found.values()).dot(keep[rows])))
         return Survey(rows.stop - start, digests, low_keys)
 
+    if not (sources or probes):
+        return Survey(n_rows)
     if 0 < n_rows <= chunk:
         return survey_chunk(0)
     starts = range(0, n_rows, chunk)

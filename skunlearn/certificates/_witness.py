@@ -5,6 +5,7 @@ would separate two samples of one discrete law.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -35,7 +36,7 @@ def linear_witness(forget: list[Rows], retain: Rows, centre: Floats) -> Witness:
     """``forget`` has the rows to fit on of each population."""
     directions = np.zeros((retain.n_features, len(forget)), retain.dtype)
     # The standard bound for an inner product of d terms, with room for the subtraction.
-    rounding = np.finfo(retain.dtype).eps * (retain.n_features + 2)
+    rounding = float(np.finfo(retain.dtype).eps) * (retain.n_features + 2)
     used, (*forget, retain) = _without_empty_columns([*forget, retain])
     with serial_blas():
         # Measured from one of the rows, a constant column has exactly no variance.
@@ -46,7 +47,7 @@ def linear_witness(forget: list[Rows], retain: Rows, centre: Floats) -> Witness:
         # With one length for them all, they share a bound on their errors.
         lengths = np.linalg.norm(directions, axis=0)
         directions *= lengths.max() / np.where(lengths > 0, lengths, np.inf)
-        per_length = float(rounding * lengths.max())
+        per_length = rounding * float(lengths.max())
         # Both error bounds below are true. The first reuses the distances of a dense block,
         # but is too loose where the features' units differ widely.
         by_length = not (retain.is_sparse or forget[0].is_sparse)
@@ -56,14 +57,19 @@ def linear_witness(forget: list[Rows], retain: Rows, centre: Floats) -> Witness:
             spread = np.concatenate(tried).std(axis=0).min()
             by_length = bool(per_length * length < _NEGLIGIBLE * spread)
 
-    def score(block: Block) -> tuple[Floats, Floats]:
-        rows = block.centred(centre)
-        if by_length:
-            errors = per_length * np.sqrt(rows.row_squares)[:, np.newaxis]
-            return rows.project(directions), errors
-        return rows.project(directions), rounding * rows.project_magnitudes(directions)
+    return partial(
+        _linear_scores, centre, directions, rounding, per_length if by_length else 0
+    )
 
-    return score
+
+def _linear_scores(
+    centre: Floats, directions: Floats, rounding: float, per_length: float, block: Block
+) -> tuple[Floats, Floats]:
+    rows = block.centred(centre)
+    if per_length:
+        errors = per_length * np.sqrt(rows.row_squares)[:, np.newaxis]
+        return rows.project(directions), errors
+    return rows.project(directions), rounding * rows.project_magnitudes(directions)
 
 
 def classifier_witness(classifier: Estimator, forget: list[Rows], retain: Rows) -> Witness:

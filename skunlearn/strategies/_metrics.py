@@ -1,6 +1,7 @@
 """Distances from rows to a centre: squared, or for "cosine" one plus the usual."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -27,7 +28,11 @@ def retain_whitening(retain: Rows) -> moments.Whitening:
 
 
 def _euclidean(rows: Rows, centre: Floats) -> Floats:
-    return rows.map(lambda block: block.centred(centre).row_squares)
+    return rows.map(partial(_squared_distances, centre))
+
+
+def _squared_distances(centre: Floats, block: Block) -> Floats:
+    return block.centred(centre).row_squares
 
 
 def _cosine(rows: Rows, centre: Floats) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._typing import Matrix, Positions, Table
 from ..matrices import as_matrix
-from ..passes import Deferred, Job, Join, add_up, merge_results
+from ..passes import Block, Deferred, Job, Join, add_up, merge_results
 from ..rows import Rows, is_ascending, stack
 from ..survey import Survey
 from .collection import compute, delayed, is_dask
@@ -18,7 +18,7 @@ from .partitions import Choice, Partitioned
 # Results wait on the workers until the client fetches them, so it does that this often.
 ROWS_PER_WAVE = 2**24
 # Workers merge this many partitions' results at a time, so few sums reach the client.
-_FAN_IN = 16
+_FAN_IN = 32
 
 #: For the number of each request, the parts of each of its jobs' results.
 _Results: TypeAlias = dict[int, list[list]]
@@ -177,7 +177,7 @@ def _are_among(positions: Positions, ascending: Positions) -> bool:
 
 def _fetch(wanted: dict[LazyRows, Positions], finish: bool) -> None:
     samples = [rows.subset(positions) for rows, positions in wanted.items()]
-    copies = [rows.defer(lambda block: block.values.copy(), stack) for rows in samples]
+    copies = [rows.defer(_copy_values, stack) for rows in samples]
     beside = [rows for rows in wanted if finish or rows.awaits_mean]
     waiting = [(rows, rows.take_waiting()) for rows in [*samples, *beside]]
     jobs = [(rows, [each.job for each in own]) for rows, own in waiting]
@@ -187,6 +187,10 @@ def _fetch(wanted: dict[LazyRows, Positions], finish: bool) -> None:
         stored = values.data if rows.is_sparse else values
         sample.check_finite(np.array([stored.min(initial=0), stored.max(initial=0)]))
         rows.fetched = wanted[rows], Rows(values, rows.name, dtype=rows.dtype)
+
+
+def _copy_values(block: Block) -> Matrix:
+    return block.values.copy()
 
 
 def _hand_over(waiting: list[Deferred], results: list[list[list]]) -> None:
