@@ -40,9 +40,14 @@ def delayed(function: Callable) -> Any:
 def compute(*tasks: Any) -> tuple:
     """Run the tasks on whichever scheduler is active."""
     dask = require("dask", "dask")
-    # One task then loads a partition and uses it, without waiting for the scheduler in
-    # between. Dask can do that only for a single result.
-    with dask.config.set({"optimization.fuse.delayed": len(tasks) == 1}):
+    # Then one task loads a partition and uses it, without waiting for the scheduler in
+    # between. Dask can do that only for one result, and not with persisted data.
+    spec = require("dask.task_spec", "dask")
+    can_fuse = len(tasks) == 1 and all(
+        isinstance(each, spec.Task | spec.Alias)
+        for each in tasks[0].__dask_graph__().values()
+    )
+    with dask.config.set({"optimization.fuse.delayed": can_fuse}):
         return dask.compute(*tasks)
 
 
