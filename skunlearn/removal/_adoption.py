@@ -111,13 +111,14 @@ def _check_training_rows(
     estimator: Estimator, table: TrainingTable, trained: Trained, steering: Preconditioner
 ) -> None:
     """Refuse rows that the model suits far worse than a fresh fit with its settings."""
-    value, gradient = trained.value, trained.iterate.gradient
     # Two quick signs spare nearly every model that is in order the two fits below.
-    with np.errstate(over="ignore", invalid="ignore"):
+    with serial_blas(), np.errstate(over="ignore", invalid="ignore"):
+        value, gradient = trained.value, trained.iterate.gradient
         forecast = np.vdot(gradient, steering(gradient)) / 2 + trained.idle_penalty
-    if forecast <= trained.slack(value) / 4 < np.inf:
-        return
-    if _solver_could_end_here(last_step(estimator), trained):
+        if forecast <= trained.slack(value) / 4 < np.inf:
+            return
+        could_end_here = _solver_could_end_here(last_step(estimator), trained)
+    if could_end_here:
         _warn_if_short(value, value - forecast)
         return
     least = trained.least_value()
