@@ -4,9 +4,7 @@ The input is never copied whole or written to. Each block is brought to one layo
 (C order or canonical CSR), so that results do not depend on how rows are stored.
 """
 
-from collections.abc import Callable
 from functools import cached_property, partial
-from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -108,34 +106,6 @@ class Rows(BlockSource):
         values = self.astype(np.float64).map(lambda block: block.values @ np.ones(1))
         self.check_finite(values)
         return values
-
-    def map_along(self, host: "Rows", job: Callable[[Block], NDArray]) -> Deferred[NDArray]:
-        """``map``, left to the next pass over ``host`` if the two share memory closely.
-
-        Where a table is stored by columns, reading a few scattered rows costs as much as
-        reading them all, unless their neighbours have just been read.
-        """
-        matrix, own, others = self._matrix, self._positions, host._positions
-        is_by_columns = isinstance(matrix, np.ndarray) and not matrix.flags.c_contiguous
-        is_shared = is_by_columns and matrix is host._matrix and matrix.size > _FEW_VALUES
-        if (
-            not is_shared
-            or own is None
-            or others is None
-            or not all(map(is_ascending, (own, others)))
-        ):
-            return self.defer(job, np.concatenate)
-        length, scratch = self.block_length, Scratch()
-
-        def read_neighbours(block: Block) -> list[NDArray]:
-            start, stop = (
-                at and (len(own) if at == len(others) else own.searchsorted(others[at]))
-                for at in (block.rows.start, block.rows.stop)
-            )
-            spans = (slice(at, min(at + length, stop)) for at in range(start, stop, length))
-            return [job(Block(self.read(at, scratch), at.start, scratch)) for at in spans]
-
-        return host.defer(read_neighbours, lambda parts: np.concatenate([*chain(*parts)]))
 
     def expect_mean(self) -> Deferred[Floats]:
         """Have the next pass add up the rows, as ``mean`` will be asked for."""
@@ -272,10 +242,6 @@ def _sum_of_rows(matrix: NDArray, positions: Positions) -> Floats:
         if matrix.flags.c_contiguous:
             return weights.dot(stretch)
         return weights @ stretch  # Unlike dot, it reads columns where they lie.
-
-
-def is_ascending(positions: Positions) -> bool:
-    return not np.any(positions[1:] < positions[:-1])
 
 
 def stack(matrices: list[Matrix]) -> Matrix:

@@ -71,7 +71,7 @@ class DistributionFreeEvidence(TalliedEvidence):
         tests = [ThresholdTests()] * len(forget_counts)
         if not len(self._chosen):
             return tests
-        (highest, lowest), retain = (each.result for each in self._pending)
+        (highest, lowest), retain = self._pending[0].result, self._pending[1]
         del self._pending
         own = np.split(lowest, forget_counts[self._chosen].cumsum()[:-1])
         parts = np.split(retain, retain_counts.cumsum()[:-1])
@@ -148,8 +148,11 @@ class DistributionFreeEvidence(TalliedEvidence):
 
 def _start_measuring(
     samples: Samples, draw: Draw, chosen: Positions, classifier: Estimator
-) -> tuple[Deferred, Deferred]:
-    """Fit the ``chosen`` populations' witnesses, and leave the scores to the next pass."""
+) -> tuple[Deferred, Floats]:
+    """Fit the ``chosen`` populations' witnesses, and score the measured retain rows.
+
+    The scores of the forget rows are left to their next pass.
+    """
     training = draw.joined(draw.training)
     forget, retain = samples.held_out_features(training)
     own_training, (own_measured, others) = draw.training, draw.sides(draw.measured)
@@ -184,7 +187,7 @@ def _start_measuring(
 
     return (
         forget.defer(partial(forget_scores, witness), join, *per_row),
-        retain_test.map_along(forget, partial(highest_scores, witness)),
+        retain_test.map(partial(highest_scores, witness)),
     )
 
 

@@ -85,7 +85,7 @@ class Preconditioner:
 
     def allowance(self, objective: Objective) -> float:
         """If more steps than this are left to take, a new factor would be quicker."""
-        if self.inverse.is_exact:
+        if self.inverse.is_exact and self.curvatures is None:
             return _factor_cost(objective) + _STEPS_SAVED / 2
         return max(self.steps_before_factoring, 0)
 

@@ -336,18 +336,3 @@ def test_the_mean_of_a_large_table_is_taken_in_place(rng, monkeypatch, order):
     X[4, 1] = np.nan  # It is in a forget row, which the retain mean must not trip over.
     with pytest.raises(ValueError, match=r"NaN .row 4, column 1"):
         DistributionalUnlearner().select(X, forget_mask=flagged)
-
-
-@pytest.mark.parametrize("flagged", ["mixed", "first", "last"])
-def test_a_table_stored_by_columns_is_measured_beside_its_forget_rows(
-    rng, monkeypatch, flagged
-):
-    mask = rng.random(6000) < 0.3
-    mask = {"mixed": mask, "first": np.sort(mask)[::-1], "last": np.sort(mask)}[flagged]
-    X = rng.normal(size=(6000, 5)) + mask[:, np.newaxis]
-    expected = DistributionalUnlearner().select(X, forget_mask=mask).certificate
-    monkeypatch.setattr("skunlearn._data.rows._FEW_VALUES", 0)
-    monkeypatch.setattr("skunlearn._data.rows.BLOCK_BYTES", 4000)
-    found = DistributionalUnlearner().select(pd.DataFrame(X), forget_mask=mask).certificate
-    assert found.removal == expected.removal
-    assert found.removal_tv > 0.3
