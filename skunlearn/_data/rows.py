@@ -159,7 +159,8 @@ class Rows(BlockSource):
         else:
             length = BLOCK_BYTES // (self.n_features * self.dtype.itemsize)
         length -= length % ROWS_PER_SWEEP if length > ROWS_PER_SWEEP else 0
-        return max(1, min(length, len(self), 2**16))
+        # A short second block is not worth a thread.
+        return max(1, min(len(self) if len(self) < 1.5 * length else length, 2**16))
 
     def check_finite(self, derived: Floats) -> None:
         """Explain why values ``derived`` from these rows are not finite, if so."""

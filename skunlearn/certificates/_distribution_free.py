@@ -6,28 +6,32 @@ own share of the edited rows. With weights, all shares are shares of the weight.
 """
 
 import math
-from functools import cached_property, partial
+from functools import cached_property
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._data.dask.rows import gather
-from .._data.passes import Deferred
+from .._data.rows import Rows
 from .._data.samples import Samples
 from .._data.tables import take_rows
+from .._data.threads import parallel_map
 from .._typing import Estimator, Floats, Positions
 from ..tradeoff import Polygon
 from ..tradeoff._piecewise import convex_minorant
 from ._evidence import Summary, TalliedEvidence
 from ._guarantee import Levels
 from ._holdout import MAX_LEARNER_ROWS, Draw, Limits
-from ._threshold_tests import ThresholdTests, band, forget_scores, highest_scores
-from ._witness import classifier_witness, linear_witness
+from ._measurement import Measurement
+from ._threshold_tests import ThresholdTests, band
+from ._witness import Witness, classifier_witness, linear_witness
 
 # Rows per forget population, and of the retain sample.
 MAX_TRAINING_ROWS = 2_500
 MAX_MEASURED_ROWS = 20_000
+# So many witnesses share a product with the rows.
+_BATCH = 25
 
 
 class DistributionFreeEvidence(TalliedEvidence):
@@ -45,41 +49,31 @@ class DistributionFreeEvidence(TalliedEvidence):
         forget_totals, self._retain_sizes = samples.totals()
         self._n_forget, sizes = samples.n_forget, self._retain_sizes
         self._weights, shares = samples.split(samples.weights)[0], sizes / sizes.sum()
-        forget_counts, retain_counts = draw.sides(list(map(len, draw.measured)))
-        self._counts = np.array(forget_counts), np.array(retain_counts)
+        forget_measured, retain_measured = draw.sides(draw.measured)
+        forget_training, retain_training = draw.sides(draw.training)
         # Each witness has a band for its own population and one for each retained one.
-        self._failure = delta / (len(forget_totals) * (1 + len(sizes)))
+        failure = delta / (len(forget_totals) * (1 + len(sizes)))
 
-        def floor(n_measured: int) -> float:
-            return band(np.zeros(1, dtype=int), n_measured, self._failure)[0]
+        def floor(measured: Positions) -> float:
+            return band(np.zeros(1, dtype=int), len(measured), failure)[0]
 
         # With too few rows, the bands alone add up to 1, and no test can show anything.
-        room = 1 - shares @ list(map(floor, retain_counts))
-        forget_training, retain_training = draw.sides(draw.training)
+        room = 1 - shares @ list(map(floor, retain_measured))
         hopeful = [
-            any(map(len, retain_training)) and len(own) and floor(count) < room
-            for own, count in zip(forget_training, forget_counts, strict=True)
+            any(map(len, retain_training)) and len(own) and floor(measured) < room
+            for own, measured in zip(forget_training, forget_measured, strict=True)
         ]
-        self._chosen = np.flatnonzero(hopeful)
-        if any(hopeful):
-            self._pending = _start_measuring(samples, draw, self._chosen, classifier)
+        self._n_populations, self._failure = len(hopeful), failure
+        self._pending = _start_measuring(samples, draw, np.flatnonzero(hopeful), classifier)
 
     @cached_property
     def _tests(self) -> list[ThresholdTests]:
         """Asked for after the ranking, they share its pass over the forget rows."""
-        forget_counts, retain_counts = self._counts
-        tests = [ThresholdTests()] * len(forget_counts)
-        if not len(self._chosen):
-            return tests
-        (highest, lowest), retain = self._pending[0].result, self._pending[1]
-        del self._pending
-        own = np.split(lowest, forget_counts[self._chosen].cumsum()[:-1])
-        parts = np.split(retain, retain_counts.cumsum()[:-1])
-        for at, population in enumerate(self._chosen):
-            scores = highest[:, at], own[at], [each[:, at] for each in parts]
-            tests[population] = ThresholdTests.measure(
-                *scores, self._retain_sizes, self._failure
-            )
+        tests = [ThresholdTests()] * self._n_populations
+        while self._pending:
+            batch = self._pending.pop()
+            for at, own in batch.finish(self._retain_sizes, self._failure).items():
+                tests[at] = own
         return tests
 
     @cached_property
@@ -138,9 +132,10 @@ class DistributionFreeEvidence(TalliedEvidence):
 
     def _tally(self, stages: Positions, n_stages: int, rows: Positions | None) -> Floats:
         weights = self._weights if rows is None else take_rows(self._weights, rows)
-        tallies = [
-            each.count_flagged(stages, n_stages, rows, weights) for each in self._tests
-        ]
+        count = methodcaller("count_flagged", stages, n_stages, rows, weights)
+        tests = self._tests
+        with parallel_map(len(tests) if len(stages) > 10_000 else 0) as run_all:
+            tallies = list(run_all(count, tests))
         if weights is not None:
             tallies.append(np.bincount(stages, weights, n_stages)[:, np.newaxis])
         return np.hstack(tallies)
@@ -148,47 +143,37 @@ class DistributionFreeEvidence(TalliedEvidence):
 
 def _start_measuring(
     samples: Samples, draw: Draw, chosen: Positions, classifier: Estimator
-) -> tuple[Deferred, Floats]:
-    """Fit the ``chosen`` populations' witnesses, and score the measured retain rows.
-
-    The scores of the forget rows are left to their next pass.
-    """
-    training = draw.joined(draw.training)
+) -> list[Measurement]:
+    """Fit a witness for each of the ``chosen`` forget populations."""
+    if not len(chosen):
+        return []
+    training, others = draw.joined(draw.training), draw.sides(draw.measured)[1]
     forget, retain = samples.held_out_features(training)
-    own_training, (own_measured, others) = draw.training, draw.sides(draw.measured)
     retain_fit, retain_test, *forget_fit = gather(
         [(retain, training[1]), (retain, np.concatenate(others))]
-        + [(forget, own_training[each]) for each in chosen]
+        + [(forget, draw.training[each]) for each in chosen]
     )
-    if classifier is None:
+
+    def fit_witness(own: list[Rows]) -> Witness:
+        if classifier is not None:
+            # A classifier would report a NaN in its own words, without naming the sample.
+            for rows in (forget, retain):
+                rows.check_finite(rows.mean)
+            return classifier_witness(classifier, own, retain_fit)
         # Any centre gives the same tests; the selective strategy subtracts this one anyway.
         with np.errstate(all="ignore"):
-            witness = linear_witness(forget_fit, retain_fit, retain.mean)
-    else:
-        # A classifier would report a NaN in its own words, without naming the sample.
-        for rows in (forget, retain):
-            rows.check_finite(rows.mean)
-        witness = classifier_witness(classifier, forget_fit, retain_fit)
-    measured = np.concatenate([own_measured[each] for each in chosen])
-    is_measured = np.zeros(len(forget), dtype=bool)
-    is_measured[measured] = True
-    per_row: list[NDArray] = [is_measured]
-    if len(chosen) > 1:
-        columns = np.zeros(len(own_measured), np.int16)
-        columns[chosen] = np.arange(len(chosen))
-        per_row.append(columns[samples.forget_groups.codes])
-    order = np.argsort(measured, kind="stable")
+            return linear_witness(own, retain_fit, retain.mean)
 
-    def join(parts: list) -> tuple[Floats, Floats]:
-        highest, by_position = map(np.concatenate, zip(*parts, strict=True))
-        lowest = np.empty_like(by_position)
-        lowest[order] = by_position
-        return highest, lowest
-
-    return (
-        forget.defer(partial(forget_scores, witness), join, *per_row),
-        retain_test.map(partial(highest_scores, witness)),
-    )
+    return [
+        Measurement(
+            fit_witness(forget_fit[at : at + _BATCH]),
+            forget,
+            {each: draw.measured[each] for each in chosen[at : at + _BATCH].tolist()},
+            retain_test,
+            list(map(len, others)),
+        )
+        for at in range(0, len(chosen), _BATCH)
+    ]
 
 
 def mixture_curve(share: float) -> Polygon:

@@ -8,9 +8,8 @@ import numpy as np
 
 from .._data.passes import Block
 from .._data.rows import Rows
-from .._typing import Floats, Mask, Positions
+from .._typing import Floats, Positions
 from ._band import tail_counts, upper_band
-from ._witness import Witness
 
 # Between so many thresholds the curve loses less than its confidence margin.
 _N_THRESHOLDS = 256
@@ -39,23 +38,24 @@ class ThresholdTests:
         retain_sizes: Floats,
         failure: float,
     ) -> Self:
-        """From the scores of the measured rows: its own, and each retain population's."""
+        """From the sorted scores of its own measured rows, and of each retain group."""
         # Raising a threshold to the next forget score misses no more rows, so only
         # those are worth trying: evenly, and where either band takes a step.
-        forget_low, n = np.sort(forget_low), len(forget_low)
-        retain_high = list(map(np.sort, retain_high))
-        n_retain = sum(map(len, retain_high))
+        n = len(forget_low)
         pooled = np.sort(np.concatenate(retain_high)) if retain_high[1:] else retain_high[0]
-        beyond = np.searchsorted(forget_low, pooled[~tail_counts(n_retain)], "right")
+        beyond = np.searchsorted(forget_low, pooled[~tail_counts(len(pooled))], "right")
         even = np.linspace(0, n - 1, _N_THRESHOLDS).astype(np.intp)
         places = np.concatenate([even, tail_counts(n), beyond[beyond < n]])
         thresholds = np.unique(forget_low[places])
         misses = upper_band(np.searchsorted(forget_low, thresholds), n, failure)
-        flagged = retain_sizes @ [
-            band(len(own) - own.searchsorted(thresholds), len(own), failure)
-            for own in retain_high
+        lengths = np.array(list(map(len, retain_high)))
+        counts = lengths[:, np.newaxis] - [
+            own.searchsorted(thresholds) for own in retain_high
         ]
-        return cls(scores, thresholds, misses, flagged)
+        bounds = np.empty(counts.shape)
+        for length in set(lengths.tolist()):
+            bounds[lengths == length] = band(counts[lengths == length], length, failure)
+        return cls(scores, thresholds, misses, retain_sizes.dot(bounds))
 
     def count_flagged(
         self, stages: Positions, n_stages: int, rows: Positions | None, weights: Any
@@ -89,32 +89,4 @@ class ThresholdTests:
 
 def band(counts: Positions, n_rows: int, failure: float) -> Floats:
     """A population of few and unequal units may have no measured row at all."""
-    return upper_band(counts, n_rows, failure) if n_rows else np.ones(len(counts))
-
-
-def highest_scores(witness: Witness, block: Block) -> Floats:
-    return _highest(*witness(block))
-
-
-def forget_scores(
-    witness: Witness, block: Block, measured: Mask, codes: Any = None
-) -> tuple:
-    """All the rows' highest scores, and the measured rows' lowest under their own witness.
-
-    ``codes`` has the column of each row's witness, if there are several.
-    """
-    scores, errors = witness(block)
-    at = np.flatnonzero(measured)
-    own = 0 if codes is None else codes[at]
-    lowest = np.subtract(scores[at, own], errors[at, own % errors.shape[1]], dtype="f8")
-    # A score that overflowed to NaN would sort last, and must count as a miss.
-    return _highest(scores, errors), np.fmax(lowest, -np.inf).astype(np.float32)
-
-
-def _highest(scores: Floats, errors: Floats) -> Floats:
-    """Each doubt about rounding counts as an error of the test, and so does NaN.
-
-    float32 sorts twice as fast, and rounding to it keeps every ``>=`` true.
-    """
-    highest = np.empty(scores.shape, np.float32, order="F")
-    return np.add(scores, errors, out=highest, dtype=np.float64)
+    return upper_band(counts, n_rows, failure) if n_rows else np.ones(counts.shape)

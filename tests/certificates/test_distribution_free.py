@@ -226,3 +226,22 @@ def test_too_few_rows_certify_nothing(rng, n):
     c = DistributionalUnlearner(1.0).fit(rng.normal(9, 1, n), rng.normal(size=n)).certify_
     assert c.removal_tv == c.removal_kl == 0
     assert "nothing could be certified" in str(c)
+
+
+def test_many_populations_get_the_tests_that_each_would_get_alone(rng, monkeypatch):
+    """Populations differ in their directions, and the third is too small for a witness."""
+    groups = np.repeat(np.arange(7), [400, 300, 1, 500, 400, 350, 450])
+    groups = rng.permutation(groups)
+    forget = rng.normal(size=(len(groups), 7)) + 4 * np.eye(7)[groups]
+    retain = rng.normal(size=(3000, 7))
+    labels = {"forget_groups": groups, "retain_groups": np.arange(3000) % 3}
+
+    def levels():
+        c = DistributionalUnlearner(1.0).fit(forget, retain, **labels).certify_
+        return [curve.tv() for curve in c.removal_by_group.values()]
+
+    together = levels()
+    monkeypatch.setattr(_distribution_free, "_BATCH", 1)
+    assert together == pytest.approx(levels(), abs=1e-9)
+    assert together[2] == 0
+    assert min(np.delete(together, 2)) > 0.6

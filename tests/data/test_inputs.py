@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import time
 import tracemalloc
 
 import numpy as np
@@ -17,8 +18,10 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
+from threadpoolctl import threadpool_limits
 
 from skunlearn import DistributionalUnlearner, make_unlearning_pipeline
+from skunlearn._data.threads import serial_blas
 from skunlearn.families import Gaussian
 from skunlearn.strategies import Influence
 from skunlearn.strategies._metrics import METRICS
@@ -336,3 +339,42 @@ def test_the_mean_of_a_large_table_is_taken_in_place(rng, monkeypatch, order):
     X[4, 1] = np.nan  # It is in a forget row, which the retain mean must not trip over.
     with pytest.raises(ValueError, match=r"NaN .row 4, column 1"):
         DistributionalUnlearner().select(X, forget_mask=flagged)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("width", [1, 3, 130])
+def test_transform_sees_any_edit_in_blocks_of_any_length(rng, monkeypatch, dtype, width):
+    monkeypatch.setattr("skunlearn._data.rows.MAX_PROMOTED_VALUES", 0)
+    forget = (rng.integers(-2, 3, (640, width)) * -1.0).astype(dtype)
+    forget[:2] = [[1], [2]]
+    u = DistributionalUnlearner().fit(forget, forget[:50] + 1)
+    monkeypatch.setattr("skunlearn._data.rows.BLOCK_BYTES", 1000)
+    for same in (forget, forget + 0.0, sparse.csr_array(forget), forget.astype(float)):
+        assert len(u.transform(same)) == 320
+    flipped = forget.copy()
+    flipped.ravel()[:2] *= -1
+    for other in (flipped, forget[[1, 0, *range(2, 640)]], np.roll(forget, 32, axis=0)):
+        with pytest.raises(ValueError, match="not the set of rows"):
+            u.transform(other)
+
+
+def test_threads_give_results_in_order_and_pass_on_errors():
+    def square(number):
+        time.sleep(0.002 * (number % 3))
+        return 1 / (number - 40) and number**2
+
+    with threadpool_limits(2), serial_blas() as run_all:
+        assert list(run_all(square, range(30))) == [each**2 for each in range(30)]
+        for n_items in (41, 42, 60):
+            with pytest.raises(ZeroDivisionError):
+                list(run_all(square, range(n_items)))
+
+
+def test_sparse_rows_are_never_written_to(rng):
+    X = sparse.csr_array(rng.normal(size=(3000, 40)) * (rng.random((3000, 40)) < 0.2))
+    X.data[::7] *= -0.0
+    for part in (X.data, X.indices, X.indptr):
+        part.flags.writeable = False
+    mask = np.arange(3000) % 3 == 0
+    selection = DistributionalUnlearner().select(X, forget_mask=mask)
+    assert selection.certificate.verify(selection.apply(X))
