@@ -38,6 +38,10 @@ _FOR_TWO_CLASSES = {
 }
 
 
+def is_xgboost(model: Estimator) -> bool:
+    return any(kind.__module__.split(".")[0] == "xgboost" for kind in type(model).__mro__)
+
+
 @dataclass(frozen=True)
 class VanishedClasses:
     """All the ``classes`` before the deletion, and those ``remaining`` after it."""
@@ -55,12 +59,8 @@ class VanishedClasses:
         classes, remaining = np.unique(labels), np.unique(as_array(y_kept))
         if len(remaining) == len(classes):
             return None
-        libraries = {
-            kind.__module__.split(".")[0]
-            for part in nested_estimators(pipeline)
-            for kind in type(part).__mro__
-        }
-        return cls(classes, remaining, "xgboost" in libraries and len(remaining) > 1)
+        renumbered = any(map(is_xgboost, nested_estimators(pipeline)))
+        return cls(classes, remaining, renumbered and len(remaining) > 1)
 
     def fit(
         self, pipeline: Pipeline, X: Table, y: Table, params: dict[str, Any]

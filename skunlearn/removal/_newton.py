@@ -1,7 +1,7 @@
 """Stepping from the old model to the minimiser for the remaining rows."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -59,9 +59,10 @@ class QuickCheck:
         self._likely_mu = max(float(np.min(objective.penalty)), self._sampled_mu)
         self._rounding, self._n_calls = 0.0, 0
 
+    @property
     def likely_enough(self) -> float:
-        """The length of a gradient at which a check will probably end the plain steps."""
-        return max(0.95 * self._likely_mu * self._radius, self._rounding)
+        """The length of a gradient that would probably give a bound within the radius."""
+        return 0.95 * self._likely_mu * self._radius
 
     def __call__(self, iterate: Iterate) -> ErrorBound | None:
         """A bound within the radius, or one that rounding keeps above it, or None."""
@@ -69,7 +70,8 @@ class QuickCheck:
         self._n_calls += 1
         if self._n_calls % 16 == _EARLY_STEPS:
             self._rounding = summation_error(objective, iterate)
-        if not np.linalg.norm(iterate.gradient) <= self.likely_enough():
+        worth_checking = max(self.likely_enough, self._rounding)
+        if not np.linalg.norm(iterate.gradient) <= worth_checking:
             return None
         mu = self._sampled_mu
         if mu:
@@ -114,29 +116,24 @@ def converge(
 
 
 def _renewing_steps(
-    objective: Objective,
-    current: Iterate,
-    preconditioner: Preconditioner,
-    goal: Callable[[], float],
+    objective: Objective, current: Iterate, preconditioner: Preconditioner, goal: float
 ) -> Iterator[tuple[Iterate, Preconditioner]]:
     """The start and the steps after it, with a better preconditioner whenever that pays.
 
-    ``goal`` gives the length of the gradient at which the steps are likely to end.
+    ``goal`` is the length of the gradient at which the steps are likely to end.
     """
     yield current, preconditioner
     # Refactoring pays once the steps since the last factor have cost as much.
     patience = int(np.clip(current.parameters.size // 8, 10, 200))
     n_revised = len(current.parameters) // 7
     for n_renewals in range(_MAX_RENEWALS):
-        lengths, allowance = (
-            [np.linalg.norm(current.gradient)],
-            preconditioner.allowance(objective),
-        )
+        lengths = [np.linalg.norm(current.gradient)]
         steps = islice(descend(objective, current, preconditioner), 1, None)
         for n_taken, (current, _) in enumerate(steps, 1):
             yield current, preconditioner
             lengths.append(np.linalg.norm(current.gradient))
-            if allowance < math.inf and _steps_left(lengths, goal()) > allowance:
+            allowance = max(preconditioner.steps_before_factoring, 0)
+            if allowance < math.inf and _steps_left(lengths, goal) > allowance:
                 preconditioner = Preconditioner.at(objective, current.outputs)
                 break
             slow = n_taken == _FIRST_STEPS and lengths[-1] > lengths[0] / _GOOD_PROGRESS

@@ -83,12 +83,6 @@ class Preconditioner:
         wasted = max(n_steps - _STEPS_SAVED, 0)
         return replace(self, steps_before_factoring=self.steps_before_factoring - wasted)
 
-    def allowance(self, objective: Objective) -> float:
-        """If more steps than this are left to take, a new factor would be quicker."""
-        if self.inverse.is_exact and self.curvatures is None:
-            return _factor_cost(objective) + _STEPS_SAVED / 2
-        return max(self.steps_before_factoring, 0)
-
     def can_revise(self, n_rows: int) -> bool:
         """Whether that is possible, and cheaper than a new factor."""
         return self.curvatures is not None and 0 < 2 * n_rows <= self.inverse.shape[0]

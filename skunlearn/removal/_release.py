@@ -13,7 +13,7 @@ from .._data.tables import take_per_row
 from .._data.threads import serial_blas
 from .._glm._quasi_newton import Iterate
 from .._meta import private_copy
-from .._pipeline.vanished import VanishedClasses
+from .._pipeline.vanished import VanishedClasses, is_xgboost
 from .._typing import Estimator, Floats, Mask, Table
 from ._head_start import Cache, head_start
 from ._models import NoBoundError, last_step, read_parameters, with_parameters
@@ -144,6 +144,14 @@ class Request:
             gone = [label for label in doubtful if not np.any((y.ravel() == label) & keep)]
             if gone:
                 left = classes[~np.isin(classes, gone)]
+                if is_xgboost(last_step(estimator)) and left.tolist() != [
+                    *range(len(left))
+                ]:
+                    raise ValueError(
+                        "XGBoost needs its classes numbered from 0 without a gap, and only "
+                        f"{left.tolist()!s:.80} would be left. Number the labels again and "
+                        "fit a new model, or let an UnlearningPipeline do that."
+                    )
                 VanishedClasses(classes, left, False).adapt_settings(estimator)
 
 

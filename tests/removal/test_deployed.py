@@ -205,6 +205,14 @@ def test_a_model_behind_a_target_encoder_is_taken_whatever_its_folds_were(rng):
         CertifiedUnlearner.from_fitted(model.fit(X, y), X.assign(age=16 * X["age"]), y)
 
 
+def test_xgboost_can_lose_its_last_class_and_says_why_not_another(rng):
+    X, y = rng.normal(size=(90, 3)), np.arange(90) % 3
+    remover = CertifiedUnlearner(XGBClassifier(n_estimators=3)).fit(X, y)
+    with pytest.raises(ValueError, match=r"without a gap, and only \[0, 2\] would be left"):
+        remover.unlearn(X, y, remove=y == 1)
+    assert remover.unlearn(X, y, remove=y == 2).classes_.tolist() == [0, 1]
+
+
 def test_no_labels_and_fit_parameters(pair):
     X, y, gone = np.vstack(pair), np.repeat([1, 0], [120, 150]), GONE[:270]
     clusters = KMeans(2, random_state=0)

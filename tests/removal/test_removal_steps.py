@@ -84,22 +84,9 @@ def test_revising_rows_saves_steps_where_rows_are_few(rng, monkeypatch):
         remover = CertifiedUnlearner(logistic(C=3)).fit(X, y)
         return remover.unlearn(X, y, remove=np.arange(1000) < 40).certify_.n_steps
 
-    monkeypatch.setattr(Preconditioner, "allowance", lambda *_: np.inf)
     revising = count_steps()
     monkeypatch.setattr(Preconditioner, "can_revise", lambda *_: False)
     assert revising < 0.8 * count_steps()
-
-
-def test_a_stale_factor_is_renewed_if_that_saves_many_steps(rng, monkeypatch):
-    X, y = labelled(rng, 20_000, 20)
-
-    def count_steps():
-        remover = CertifiedUnlearner(logistic(C=1)).fit(X, y)
-        return remover.unlearn(X, y, remove=(X[:, 0] > -1) & (y == 1)).certify_.n_steps
-
-    renewing = count_steps()
-    monkeypatch.setattr(Preconditioner, "allowance", lambda *_: np.inf)
-    assert renewing < count_steps()
 
 
 def test_the_remover_lets_go_of_the_table(rng):
