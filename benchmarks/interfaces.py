@@ -1,11 +1,12 @@
 """Time every public interface on small, usual and ten-times-usual input.
 
-python benchmarks/interfaces.py [WORD]
+python benchmarks/interfaces.py [PATTERN]
 
-WORD keeps only the cases whose name holds it. The last columns show whether time and
+PATTERN keeps only the cases whose name has it. The last columns show whether time and
 memory grow faster than the input, which grows tenfold.
 """
 
+import re
 import sys
 import warnings
 from functools import partial
@@ -17,12 +18,16 @@ from _measure import ms, peak_bytes, print_header, print_row, side_by_side
 from scipy import sparse, stats
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from skunlearn import (
+    Auditor,
     BudgetSearchCV,
     Certificate,
     CertifiedUnlearner,
     DistributionalUnlearner,
+    DomainFinder,
     Target,
     bounds,
     compose,
@@ -161,6 +166,52 @@ def scoring(X, y, mask):
     )
 
 
+def selecting_with(**makers):
+    """Each keyword makes that argument of ``select`` from the number of rows."""
+
+    def prepare(n):
+        X, mask = table(n)
+        others = {name: make(n) for name, make in makers.items()}
+        return lambda: DistributionalUnlearner().select(X, forget_mask=mask, **others)
+
+    return prepare
+
+
+def copying(n):
+    X, mask = (np.repeat(each, 2, axis=0) for each in table(n // 2))
+    return lambda: DistributionalUnlearner().select(X, forget_mask=mask)
+
+
+def finding(n):
+    X, mask = table(n)
+    flagged = mask & (np.arange(n) % 3 == 0)
+    return lambda: DomainFinder(recall=0.8).fit_predict(X, flagged)
+
+
+def auditing(n):
+    X, mask = table(2 * n)
+    y = X[:, 0] + mask * X[:, 1] > 0
+    auditor = Auditor(LogisticRegression()).fit(X[:n], y[:n], forget_mask=mask[:n])
+    return lambda: auditor.audit(auditor.original_, X[n:], y[n:], forget_mask=mask[n:])
+
+
+def verifying_a_removal(X, y, mask):
+    keep = np.arange(len(y)) % 50 > 0
+    remover = CertifiedUnlearner(LogisticRegression()).fit(X, y).unlearn(X, y, remove=~keep)
+    X, y = X[keep], y[keep]
+    return lambda: remover.certify_.verify(X, y, model=remover)
+
+
+def verifying_a_selection(n):
+    X, mask = table(n)
+    selection = DistributionalUnlearner().select(X, forget_mask=mask)
+    return partial(selection.certificate.verify, selection.apply(X))
+
+
+def adopting(X, y, _):
+    return partial(CertifiedUnlearner.from_fitted, LogisticRegression().fit(X, y), X, y)
+
+
 def on_points(function):
     def prepare(n):
         x = np.random.default_rng(0).random(n)
@@ -274,6 +325,17 @@ def register():
     case("unlearn, Ridge", modelling(unlearning(Ridge())))
     case("unlearn, PoissonRegressor", modelling(unlearning(PoissonRegressor())))
     case("unlearn, 30 classes", modelling(unlearning(LogisticRegression()), classes=30), 10)
+    scaled = make_pipeline(StandardScaler(), LogisticRegression())
+    case("unlearn, a scaler in front", modelling(unlearning(scaled)))
+    case("CertifiedUnlearner.from_fitted", modelling(adopting))
+    case("verify, a removal", modelling(verifying_a_removal))
+    case("verify, a selection", verifying_a_selection)
+    case("select, ids that repeat", selecting_with(ids=lambda n: np.arange(n) // 3))
+    case("select, text ids", selecting_with(ids=lambda n: [f"id{k}" for k in range(n)]))
+    case("select, weights", selecting_with(sample_weight=lambda n: 1 + np.arange(n) % 3))
+    case("select, every row twice", copying)
+    case("DomainFinder", finding)
+    case("Auditor.audit", auditing)
     laplace = tradeoff.location(stats.laplace, 0.05)
     case("curve of a product", on_points(lambda x: (laplace**100)(x)))
     case("power with n factors", lambda n: lambda: (laplace**n).tv())
@@ -312,14 +374,14 @@ def register():
     case("least_budget", lambda n: lambda: bounds.least_budget(n, n, 3, epsilon=0.8, d=10))
 
 
-def main(word=""):
+def main(pattern=""):
     warnings.simplefilter("ignore")
     register()
     print_header(
         "Call", "Usual n", "n = 700", "Usual", "Ten times", "Time growth", "Peak memory"
     )
     for name, (prepare, sizes) in CASES.items():
-        if word in name:
+        if re.search(pattern, name):
             seconds = [side_by_side({0: (call := prepare(n))}, 1)[0] for n in sizes]
             growth, peak = (
                 f"{seconds[2] / seconds[1]:.1f}",

@@ -47,12 +47,29 @@ def calls_for(n_rows, n_features, dtype):
     }
 
 
+def time_groups(n_rows, n_features, dtype):
+    rng = np.random.default_rng(0)
+    X, mask = rng.standard_normal((n_rows, n_features), dtype), rng.random(n_rows) < 0.3
+    X[mask] += 2 / n_features**0.5
+    select = partial(DistributionalUnlearner().select, X, forget_mask=mask)
+    calls = {n: partial(select, groups=rng.integers(n, size=n_rows)) for n in (1, 100)}
+    one, hundred = side_by_side(calls, 3, partial(time.sleep, 0.15)).values()
+    print_row(
+        describe(n_rows, n_features, dtype), ms(one), ms(hundred), f"{hundred / one:.1f}"
+    )
+
+
+def describe(n_rows, n_features, dtype):
+    return f"{n_rows:,} x {n_features:,} {np.dtype(dtype)}"
+
+
 if __name__ == "__main__":
     for size in SIZES:
         calls = calls_for(*size)
         if size is SIZES[0]:
             print_header("Rows", *calls)
-        seconds = side_by_side(calls, 3, partial(time.sleep, 0.15))
-        print_row(
-            f"{size[0]:,} x {size[1]:,} {np.dtype(size[2])}", *map(ms, seconds.values())
-        )
+        seconds = side_by_side(calls, 7, partial(time.sleep, 0.15))
+        print_row(describe(*size), *map(ms, seconds.values()))
+    print_header("Rows", "One group a side", "100 groups a side", "Time ratio")
+    for size in SIZES:
+        time_groups(*size)

@@ -1,6 +1,8 @@
 import numpy as np
+import polars as pl
 import pytest
 import sklearn
+from sklearn.compose import make_column_transformer
 from threadpoolctl import threadpool_limits
 
 from skunlearn.certificates import _issue, _witness
@@ -17,6 +19,16 @@ def one_thread():
 def two_threads():
     with threadpool_limits(2):
         yield
+
+
+@pytest.fixture(scope="session")
+def sklearn_reads_polars():
+    """Before 1.9, a ColumnTransformer cannot read the frames of polars 2."""
+    try:
+        make_column_transformer(("passthrough", ["a"])).fit(pl.DataFrame({"a": [1.0]}))
+    except (AttributeError, ValueError):
+        return False
+    return True
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from .._typing import Table
 from .hashing import Digest, digest_rows
 from .matrices import as_array, as_grid
 from .probes import ALL_COLUMNS, Probes
-from .survey import Reader, Survey, take_survey
+from .survey import DEFAULT_INDEX, Reader, Survey, take_survey
 from .tables import column_names, count_rows, index_of, series_name
 
 # The number of distinct rows is estimated from about this many, picked by their keys.
@@ -112,9 +112,8 @@ class RowIdentity:
         if index is None or index.agrees(own := self.digests.get("index", index)):
             return None
         default = digest_rows(np.arange(self.n_rows)).sealed()
-        index, own = (
-            default if each == Digest(self.n_rows) else each for each in (index, own)
-        )
+        mark = DEFAULT_INDEX.sealed()
+        index, own = (default if each == mark else each for each in (index, own))
         if index.agrees(own):
             return None
         # The default index comes of reset_index as well as of sort_index.

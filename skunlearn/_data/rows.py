@@ -71,7 +71,7 @@ class Rows(BlockSource):
         return len(self._positions)
 
     def subset(self, positions: Positions) -> Self:
-        """A view of some of the rows."""
+        """A view of some of the rows, each at most once."""
         return type(self)(self._matrix, self.name, self._locate(positions), self.dtype)
 
     def read_column(self, at: int) -> NDArray:
@@ -121,17 +121,20 @@ class Rows(BlockSource):
         matrix, positions = self._matrix, self._positions
         if positions is None or 2 * len(positions) < matrix.shape[0]:
             return None
-        if self.is_sparse and matrix.dtype == self.dtype:
-            total = matrix.T @ np.bincount(positions, minlength=matrix.shape[0]).astype(
-                float
-            )
-            return total if np.isfinite(total).all() else None
-        is_plain = isinstance(matrix, np.ndarray) and matrix.dtype == self.dtype
-        if not is_plain or matrix.size <= _FEW_VALUES or not matrix.flags.forc:
+        if matrix.dtype != self.dtype:
             return None
-        # Longer sums would lose digits in single precision.
-        length = 2**14 if self.is_single else max(2**14, _FEW_VALUES // self.n_features)
-        pieces = [positions[at : at + length] for at in range(0, len(positions), length)]
+        if sparse.issparse(matrix):
+            pieces = [positions]
+        elif (
+            isinstance(matrix, np.ndarray)
+            and matrix.flags.forc
+            and matrix.size > _FEW_VALUES
+        ):
+            # Longer sums would lose digits in single precision.
+            length = 2**14 if self.is_single else max(2**14, _FEW_VALUES // self.n_features)
+            pieces = np.split(positions, range(length, len(positions), length))
+        else:
+            return None
         with parallel_map(len(pieces)) as run_all, np.errstate(all="ignore"):
             total = add_up(list(run_all(partial(_sum_of_rows, matrix), pieces)))
         return total if np.isfinite(total).all() else None
@@ -234,7 +237,9 @@ def _column_sums(block: Block) -> Floats:
     return block.values.T.dot(np.ones(len(block), block.values.dtype))
 
 
-def _sum_of_rows(matrix: NDArray, positions: Positions) -> Floats:
+def _sum_of_rows(matrix: Matrix, positions: Positions) -> Floats:
+    if sparse.issparse(matrix):
+        return np.bincount(positions, minlength=matrix.shape[0]).astype(float) @ matrix
     first = positions.min()
     weights = np.zeros(positions.max() + 1 - first, matrix.dtype)
     weights[positions - first] = 1

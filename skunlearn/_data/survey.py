@@ -15,6 +15,8 @@ from .threads import parallel_map
 
 # So many keys and their temporary copies stay in the processor's cache.
 _CHUNK = 2**16
+#: It stands for the digest of 0, 1, 2 and so on, up to the table's length.
+DEFAULT_INDEX = Digest(content=1, order=1)
 
 
 @dataclass(frozen=True)
@@ -55,11 +57,11 @@ def take_survey(
     """Survey the ``columns`` that are not None, and the probes.
 
     With ``keep``, the digest "kept" has the content of the probes together in those rows.
-    If these are all of a table's rows, the default index gets the blank ``Digest(n_rows)``.
+    If these are all of a table's rows, the default index is not hashed.
     """
     if is_whole and _is_default(columns.get("index")):
         found = take_survey(n_rows, columns | {"index": None}, probes, low_limit, keep)
-        return replace(found, digests=found.digests | {"index": Digest(n_rows)})
+        return replace(found, digests=found.digests | {"index": DEFAULT_INDEX})
     sources = {role: key_source(each) for role, each in columns.items() if each is not None}
 
     def survey_chunk(start: int) -> Survey:

@@ -65,22 +65,18 @@ class Sealer:
     def _features(self) -> Table:
         """A frame's matrix is quicker to read, but may have rounded long integers."""
         table = self._table
-        has_matrix = self._is_numeric and is_frame(table.features)
-        return (
-            table.matrix
-            if has_matrix and abs(table.matrix).max() < 2**53
-            else table.features
-        )
+        if not (self._is_numeric and is_frame(table.features)):
+            return table.features
+        is_exact = max(-float(table.matrix.min()), float(table.matrix.max())) < 2**53
+        return table.matrix if is_exact else table.features
 
 
 def _id_content(ids: pd.Index, keep: Mask) -> int:
     if not is_integer_dtype(ids.dtype):
         return content_of(id_keys(ids[keep]))
     # Many integers are quicker in pieces that stay in the processor's cache.
-    values, chunks = (
-        np.asarray(ids),
-        (slice(at, at + 2**16) for at in range(0, len(ids), 2**16)),
-    )
+    values = np.asarray(ids)
+    chunks = (slice(at, at + 2**16) for at in range(0, len(ids), 2**16))
     return add_contents(content_of(id_keys(values[at].compress(keep[at]))) for at in chunks)
 
 

@@ -29,6 +29,7 @@ _CLASSIFIER_ERROR = 1e-5
 _NEGLIGIBLE = 4e-3
 # A rough direction is enough, since the bands hold for any witness.
 _SOLVER_STEPS = 6
+# Sparse rows this wide are first cut down to the columns that they use.
 _WIDE = 10_000
 
 
@@ -115,10 +116,8 @@ def discriminant(forget: HeldRows, retain: HeldRows) -> Floats:
 
     def multiply(direction: Floats) -> Floats:
         scaled = unit * direction
-        spread = add_up(
-            [each.scatter_times(scaled, mean @ scaled) for each in (forget, retain)]
-        )
-        return unit * spread / n_rows + ridge * direction
+        parts = [each.scatter_times(scaled, mean @ scaled) for each in (forget, retain)]
+        return unit * add_up(parts) / n_rows + ridge * direction
 
     operator = LinearOperator((len(unit), len(unit)), multiply, dtype=np.float64)
     gap = unit * (forget.sums - len(forget) * mean) / n_rows

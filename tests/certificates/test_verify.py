@@ -91,11 +91,14 @@ def verify(certificate, rows, **others):
         pa.Table.from_pandas,
     ],
 )
-def test_the_rows_that_remain_are_verified_in_any_order_and_container(removal, recast):
+def test_the_rows_that_remain_are_verified_in_any_order_and_container(
+    removal, recast, sklearn_reads_polars
+):
     remover, rows, _ = removal
     result = verify(remover.certify_, recast(rows), model=remover, history=remover.history_)
     assert result
-    assert (len(result.passed), result.not_checked) == (8, [])
+    n_unchecked = recast is pl.from_pandas and not sklearn_reads_polars
+    assert (len(result.passed), len(result.not_checked)) == (8 - n_unchecked, n_unchecked)
 
 
 def changed(rows, column, value):

@@ -21,6 +21,7 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 from threadpoolctl import threadpool_limits
 
 from skunlearn import DistributionalUnlearner, make_unlearning_pipeline
+from skunlearn._data.aligned import is_unique
 from skunlearn._data.threads import serial_blas
 from skunlearn.families import Gaussian
 from skunlearn.strategies import Influence
@@ -157,7 +158,12 @@ def test_one_feature_and_raw_text(pair, messages, container):
 
 @pytest.mark.parametrize("encoder", [OneHotEncoder(drop="first"), OrdinalEncoder()])
 @pytest.mark.parametrize("library", [pd, pl])
-def test_mixed_frames_with_categories_seen_once(rng, library, encoder):
+def test_mixed_frames_with_categories_seen_once(
+    rng, library, encoder, sklearn_reads_polars
+):
+    if library is pl and not sklearn_reads_polars:
+        pytest.skip("This scikit-learn cannot read this polars.")
+
     def people(n, age):
         towns = [f"town{rng.integers(1000)}" for _ in range(n)]
         return library.DataFrame({"age": rng.normal(age, 5, n), "town": towns})
@@ -368,6 +374,12 @@ def test_threads_give_results_in_order_and_pass_on_errors():
         for n_items in (41, 42, 60):
             with pytest.raises(ZeroDivisionError):
                 list(run_all(square, range(n_items)))
+
+
+@pytest.mark.parametrize("dtype", ["int64", "uint8", "Int64", "int64[pyarrow]", "object"])
+def test_repeats_are_found_in_any_integer_index(dtype):
+    for values in ([1, 2, 9], [9, 1, 2], [1, 9, 1], [3, 3], [0, 1, 0, 1], [7]):
+        assert is_unique(pd.Index(values, dtype)) == (len(set(values)) == len(values))
 
 
 def test_sparse_rows_are_never_written_to(rng):
