@@ -254,6 +254,9 @@ def with_own_type(cells: NDArray) -> NDArray:
 
 
 def _text_keys(cells: NDArray) -> Keys:
+    if infer_dtype(cells, skipna=False) == "string":
+        with suppress(UnicodeEncodeError):  # pandas refuses lone surrogates.
+            return pd.util.hash_array(cells, categorize=False)
     texts = (str(each.tolist() if isinstance(each, np.ndarray) else each) for each in cells)
     encoded = [text.encode(errors="surrogatepass") for text in texts]
     keys = pd.util.hash_array(np.array(encoded, dtype=object), categorize=False)

@@ -22,6 +22,7 @@ from threadpoolctl import threadpool_limits
 
 from skunlearn import DistributionalUnlearner, make_unlearning_pipeline
 from skunlearn._data.aligned import is_unique
+from skunlearn._data.hashing import row_keys
 from skunlearn._data.threads import serial_blas
 from skunlearn.families import Gaussian
 from skunlearn.strategies import Influence
@@ -380,6 +381,14 @@ def test_threads_give_results_in_order_and_pass_on_errors():
 def test_repeats_are_found_in_any_integer_index(dtype):
     for values in ([1, 2, 9], [9, 1, 2], [1, 9, 1], [3, 3], [0, 1, 0, 1], [7]):
         assert is_unique(pd.Index(values, dtype)) == (len(set(values)) == len(values))
+
+
+def test_a_text_has_one_key_whatever_stands_beside_it():
+    texts = ["", "a", "a\0b", "a\0c", "größe \U0001f600", np.str_("b")]
+    alone = row_keys(texts).tolist()
+    assert len(set(alone)) == len(texts)
+    for other in (None, "\ud800", 3):
+        assert row_keys([*texts, other])[:-1].tolist() == alone
 
 
 def test_sparse_rows_are_never_written_to(rng):
