@@ -68,3 +68,13 @@ html_show_sourcelink = False
 # Without a second sidebar, code and tables fit their lines.
 html_theme_options = {"secondary_sidebar_items": []}
 html_sidebars = {"benchmarks": [], "contributing": []}
+
+
+def _hide_constructor(app, what, name, thing, options, signature, returns):
+    """Results are made by the library, and their fields are listed as attributes."""
+    is_result = name.endswith(("Certificate", "Selection", "Verification", "Seal", "Limit"))
+    return ("", None) if what == "class" and is_result else None
+
+
+def setup(app):
+    app.connect("autodoc-process-signature", _hide_constructor)

@@ -120,7 +120,7 @@ def random_removal(
     d: int = 1,
     tight_radii: bool = False,
 ) -> Bound:
-    """Propositions 6 and 14 with Remarks 38 to 43: deleting rows at random.
+    """The levels that random deletion reaches (Propositions 6 and 14, Remarks 38 to 43).
 
     Examples
     --------
@@ -154,7 +154,7 @@ def selective_removal(
     tight_radii: bool = False,
     form: str = "tight",
 ) -> Bound:
-    """Propositions 7 and 15: keeping the forget rows nearest to the retain estimate.
+    """The levels that the "selective" strategy reaches (Propositions 7 and 15).
 
     The distance that ranks the rows must be the family's own. The bound grows with
     ``sqrt(d)``, although the method itself does no worse than random removal.
@@ -180,7 +180,7 @@ def selective_cutoff(
     d: int = 1,
     tight_radii: bool = False,
 ) -> tuple[Any, Any]:
-    """Lemma 46 and Remark 47: the least and the greatest distance of the last kept row.
+    """The least and the greatest distance of the last kept row (Lemma 46, Remark 47).
 
     The distance is from the retain estimate. The ends are 0 and infinite where the
     paper gives none. The lower end is no lower bound on ``epsilon``.
@@ -194,7 +194,7 @@ def selective_cutoff(
 
 
 def information_computation_gap(bound: Bound, Delta: ArrayLike) -> Any:
-    """Remarks 12, 14 and 40: how far ``bound.alpha`` falls short of the frontier.
+    """How far ``bound.alpha`` falls short of the frontier (Remarks 12, 14 and 40).
 
     Knowing both laws, ``Delta + bound.epsilon`` could be had at the same preservation.
     """
@@ -211,7 +211,7 @@ def selective_threshold(
     tight_radii: bool = False,
     form: str = "tight",
 ) -> Any:
-    """Proposition 16: the least ``Delta`` at which the selective bound beats the random.
+    """The least ``Delta`` at which the selective bound beats random (Proposition 16).
 
     It is for Gaussians, and is infinite if there is none. It compares upper bounds on
     ``epsilon``, not the levels achieved.
@@ -236,7 +236,7 @@ def selective_threshold(
 
 
 def selective_min_budget(n_forget: int, n_retain: int, **settings: Any) -> int | None:
-    """Proposition 16: the least ``n_removed`` with a finite :func:`selective_threshold`.
+    """The least ``n_removed`` with a finite :func:`selective_threshold`.
 
     ``settings`` are that function's. None means that there is no such budget.
     """

@@ -55,7 +55,7 @@ class Job(NamedTuple):
 
     function: Callable[..., Any]
     join: Join
-    per_row: tuple[NDArray, ...] = ()
+    per_row: tuple[Any, ...] = ()
 
 
 class Deferred(Generic[T]):
@@ -99,9 +99,7 @@ class BlockSource(ABC):
             deferred.parts = parts
         return job.join(own)
 
-    def defer(
-        self, job: Callable[..., Any], join: Join[T], *per_row: NDArray
-    ) -> Deferred[T]:
+    def defer(self, job: Callable[..., Any], join: Join[T], *per_row: Any) -> Deferred[T]:
         """Leave a job to the next pass."""
         self._waiting.append(Deferred(self, Job(job, join, per_row)))
         return self._waiting[-1]

@@ -38,9 +38,15 @@ class BudgetSearchCV(MetaEstimatorMixin, BaseEstimator):
     :func:`~skunlearn.metrics.smallest_budget`. But it embeds and ranks only once for
     each fold, and certifies only the final fit.
 
+    The three goals are ``max_forget_ratio``, ``max_imprint`` and ``max_recovered_ratio``,
+    and all that you give must hold. If you give none, the goal is a forget ratio of 0.5
+    for whole classes or with ``scoring``, and otherwise an imprint of 0.5. The search
+    tunes ``strategy="influence"`` for either of the last two goals.
+
     Parameters
     ----------
     estimator : UnlearningPipeline
+        The pipeline whose budget is searched.
     budgets : int or sequence, default=20
         The number of evenly spaced shares from 0 to 1, or the values of ``n_r``: all
         floats (shares) or all ints (counts). Zero is added if it is missing.
@@ -50,9 +56,6 @@ class BudgetSearchCV(MetaEstimatorMixin, BaseEstimator):
         The highest imprint, as :class:`Auditor` defines it. It costs seven fits a fold.
     max_recovered_ratio : float or None, default=None
         For a class, the highest share of its recall that a moved threshold may get back.
-        All the goals that are given must hold. With none, the goal is a forget ratio of
-        0.5 for whole classes or with ``scoring``, and otherwise an imprint of 0.5.
-        ``strategy="influence"`` is tuned for either of the last two goals.
     max_retain_drop : float or None, default=None
         How far the retain score may fall, in its own units.
     scoring : str, callable or None, default=None
@@ -79,10 +82,15 @@ class BudgetSearchCV(MetaEstimatorMixin, BaseEstimator):
     goals_ : dict
         The level of each goal that was in force, by the name of its parameter.
     best_index_ : int
+        The place in ``cv_results_`` of the smallest budget that meets the goals.
     best_params_ : dict
+        That budget, under the name of the unlearner's ``n_r``.
     best_estimator_ : UnlearningPipeline
+        The pipeline, fitted on all the rows at that budget.
     n_splits_ : int
+        The number of folds.
     refit_time_ : float
+        The seconds that the final fit took.
 
     Examples
     --------

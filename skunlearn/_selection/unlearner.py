@@ -74,8 +74,8 @@ class DistributionalUnlearner(BaseEstimator):
         categories, and takes the TF-IDF of texts.
     witness : classifier or None, default=None
         What tells forget from retain rows in the distribution-free certificate. The
-        default is linear. A better witness certifies more; none makes it false. It
-        must not be frozen.
+        default is linear. A better witness certifies more, and a poor one cannot make the
+        certificate false. It must not be frozen.
     random_state : int, RandomState or None, default=None
         Seeds the "random" strategy, the certificate's split of the rows, and the
         copies of the embedder and witness. With None, "random" draws a new seed and

@@ -36,8 +36,9 @@ class Auditor(MetaEstimatorMixin, BaseEstimator):
     Parameters
     ----------
     estimator : classifier or regressor
-        Of an UnlearningPipeline, the steps without the unlearner are taken. Of a search
-        over one, or of a CertifiedUnlearner, its own estimator is.
+        The model to train with and without the domain. An UnlearningPipeline stands for
+        its steps without the unlearner, and a search over one or a CertifiedUnlearner
+        stands for its own estimator.
     delta : float, default=0.05
         The probability that any bound of one audit fails.
     n_jobs : int or None, default=None

@@ -14,7 +14,9 @@ from ..tradeoff import TradeOff, lower_hull, upper_bound
 class LossBounds(NamedTuple):
     """A lower bound on the forget domain, and an upper bound on the retain domain."""
 
+    #: The lower bound, under the forget law.
     forget: float
+    #: The upper bound, under the retain law.
     retain: float
 
 

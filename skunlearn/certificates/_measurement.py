@@ -4,6 +4,7 @@ Each doubt about rounding counts as an error of the test. Scores are kept in flo
 sorts twice as fast, and rounding to it keeps every ``>=`` true.
 """
 
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -32,10 +33,11 @@ class Measurement:
     ) -> None:
         self._witness, self._populations = witness, list(measured)
         self._retain, self._retain_ends = retain, np.cumsum(retain_counts)[:-1]
-        columns = np.full(len(forget), -1, np.int8)
-        for column, positions in enumerate(measured.values()):
-            columns[positions] = column
-        self._forget = forget.defer(partial(_score_forget, witness), _join, columns)
+        positions = np.concatenate(list(measured.values()))
+        columns = np.repeat(np.arange(len(measured)), list(map(len, measured.values())))
+        order = np.argsort(positions, kind="stable")
+        own = _Measured(positions[order], columns[order].astype(np.int8))
+        self._forget = forget.defer(partial(_score_forget, witness), _join, own)
 
     def finish(self, retain_sizes: Floats, failure: float) -> dict[int, ThresholdTests]:
         """The tests of each of the forget populations."""
@@ -56,11 +58,25 @@ class Measurement:
         }
 
 
-def _score_forget(witness: Witness, block: Block, columns: NDArray) -> tuple:
+@dataclass(frozen=True)
+class _Measured:
+    """The measured rows' ascending ``positions``, and the ``columns`` of their witnesses.
+
+    It is cut like an array with an entry for each row, and is far less to send to a worker.
+    """
+
+    positions: Positions
+    columns: NDArray
+
+    def __getitem__(self, rows: slice) -> "_Measured":
+        own = slice(*self.positions.searchsorted([rows.start, rows.stop]))
+        return _Measured(self.positions[own] - rows.start, self.columns[own])
+
+
+def _score_forget(witness: Witness, block: Block, measured: _Measured) -> tuple:
     """All the rows' highest scores, and the measured rows' lowest in their own columns."""
     scores, errors = witness(block)
-    at = np.flatnonzero(columns >= 0)
-    own = columns[at]
+    at, own = measured.positions, measured.columns
     lowest = np.subtract(scores[at, own], errors[at, own % errors.shape[1]], dtype="f8")
     # A score that overflowed to NaN would sort last, and must count as a miss.
     return _highest(scores, errors), np.fmax(lowest, -np.inf).astype(np.float32), own

@@ -35,8 +35,9 @@ class DomainFinder(BaseEstimator):
     ----------
     classifier : classifier or None, default=None
         It learns to tell the flagged rows from all others, and is cross-fitted. A better
-        one gives a smaller mask, and none makes the guarantee false. The default is a ridge
-        logistic model, with a Gaussian kernel as well for up to 128 features.
+        one gives a smaller mask, and a poor one cannot make the guarantee false. The
+        default is a ridge logistic model, with a Gaussian kernel as well for up to 128
+        features.
     recall : float, default=0.9
         The share of the domain that the mask must hold.
     delta : float, default=0.05

@@ -11,7 +11,7 @@ from ..metrics._cv_results import split_scores
 from ._display import NEUTRAL, Axes, Display, literal
 
 _LABELS = {
-    "imprint": "Imprint (1: the original model, 0: never trained)",
+    "imprint": "Imprint (1: original, 0: never trained)",
     "recovered_ratio": "Share of the recall that a moved threshold gets back",
 }
 

@@ -4,6 +4,7 @@ import os
 import tracemalloc
 from pathlib import Path
 
+import cloudpickle
 import dask
 import dask.array as da
 import dask.dataframe as dd
@@ -441,3 +442,18 @@ def test_passes_of_matching_and_of_a_family(monkeypatch, rng, settings, n_passes
     assert selection.certificate.removal_tv == pytest.approx(
         expected.certificate.removal_tv
     )
+
+
+def test_the_tasks_hold_less_than_a_byte_for_each_forget_row(monkeypatch):
+    sizes, compute = [], dask.compute
+
+    def measuring(*tasks):
+        sizes.append(len(cloudpickle.dumps([dict(each.dask) for each in tasks])))
+        return compute(*tasks)
+
+    monkeypatch.setattr(dask, "compute", measuring)
+    forget, retain = da.random.default_rng(0).random(
+        (2, 1_000_000, 1), chunks=(1, 250_000, 1)
+    )
+    DistributionalUnlearner().fit(forget + 1, retain)
+    assert 0 < max(sizes) < 600_000

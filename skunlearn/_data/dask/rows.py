@@ -18,7 +18,7 @@ from .partitions import Choice, Partitioned
 # Results wait on the workers until the client fetches them, so it does that this often.
 ROWS_PER_WAVE = 2**24
 # Workers merge this many partitions' results at a time, so few sums reach the client.
-_FAN_IN = 32
+_FAN_IN = 16
 
 #: For the number of each request, the parts of each of its jobs' results.
 _Results: TypeAlias = dict[int, list[list]]
