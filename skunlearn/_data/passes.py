@@ -15,6 +15,9 @@ from .threads import Scratch, parallel_map
 T = TypeVar("T")
 Join: TypeAlias = Callable[[list], T]
 
+# More batches would keep the threads waiting on the interpreter.
+_MAX_BATCHES = 32
+
 
 class Block:
     """Consecutive rows, of which the first is row ``start`` of their set or partition.
@@ -113,9 +116,7 @@ class BlockSource(ABC):
         """The parts of each job's result."""
 
 
-def run_jobs(
-    jobs: list[Job], read: Callable[[Any], Block], places: Sequence, max_batches: int
-) -> list[list]:
+def run_jobs(jobs: list[Job], read: Callable[[Any], Block], places: Sequence) -> list[list]:
     """The parts of each job's result, from the block that is read at each place.
 
     The batches do not depend on the number of threads, so sums always round alike.
@@ -131,7 +132,7 @@ def run_jobs(
                     _collect(parts, [part], job)
         return results
 
-    size = -(-len(places) // max_batches)
+    size = -(-len(places) // _MAX_BATCHES)
     batches = [places[at : at + size] for at in range(0, len(places), size)]
     if len(batches) == 1:
         return run_batch(places)

@@ -23,8 +23,6 @@ BLOCK_BYTES = 3 * 2**20
 # of its float64 copy. Beyond it the promotion would cost as much as the whole fit.
 MAX_PROMOTED_VALUES = 2**24
 MAX_LOADED_VALUES = 2**29
-# More batches would keep the threads waiting on the interpreter.
-_MAX_BATCHES = 32
 # So many values stay in the processor's cache, where their layout hardly matters.
 _FEW_VALUES = 2**20
 
@@ -210,7 +208,7 @@ class Rows(BlockSource):
         def read_block(start: int) -> Block:
             return Block(self.read(slice(start, start + length), scratch), start, scratch)
 
-        return run_jobs(jobs, read_block, range(0, len(self), length), _MAX_BATCHES)
+        return run_jobs(jobs, read_block, range(0, len(self), length))
 
     def _locate(self, where: Any) -> Any:
         return where if self._positions is None else self._positions[where]

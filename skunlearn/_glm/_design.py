@@ -14,8 +14,6 @@ from .._data.rows import Rows, stack
 from .._data.threads import parallel_map
 from .._typing import Floats, Mask, Matrix, Positions
 
-# A design is read often, so each pass should hand the threads only a few tasks.
-_MAX_BATCHES = 8
 # The bound on rounding grows with the rows of a block. Only wide rows need more.
 _MAX_LENGTH = 12_288
 
@@ -140,7 +138,7 @@ class Design(BlockSource):
             return np.asarray(job(self.blocks[0], *per_row), np.float64)
 
     def run(self, jobs: list[Job], length: int | None) -> list[list]:
-        return run_jobs(jobs, lambda block: block, self.blocks, _MAX_BATCHES)
+        return run_jobs(jobs, lambda block: block, self.blocks)
 
     @property
     def summation_depth(self) -> int:
