@@ -61,7 +61,8 @@ def default_radius(objective: Objective, n_parameters: int, noise: NoiseSettings
     remaining = objective.weights > 0
     length = math.sqrt(np.mean(objective.design.row_norms[remaining] ** 2)) or 1.0
     epsilon = min(noise.epsilon, 1)
-    size = remaining.sum() * length * math.sqrt(objective.targets.shape[1])
+    n_coupled = objective.targets.shape[1] if objective.loss.coupled else 1
+    size = remaining.sum() * length * math.sqrt(n_coupled)
     shift = float(np.clip(3e-11 * size / epsilon, 1e-6, 3e-4))
     if objective.loss is SQUARED:
         targets = objective.targets[remaining]

@@ -276,7 +276,8 @@ def test_a_bound_that_forgets_the_free_intercept_fails(rng, monkeypatch):
 def test_default_noise_leaves_the_predictions_of_the_refit(rng, name, noise):
     X, y = make_data(name, rng, 300, 8)
     keep, model = rng.random(300) < 0.8, clone(MODELS[name]).set_params(fit_intercept=True)
-    remover = CertifiedUnlearner(model, noise=noise).fit(X, y).unlearn(X, y, remove=~keep)
+    remover = CertifiedUnlearner(model, noise=noise, random_state=0).fit(X, y)
+    remover.unlearn(X, y, remove=~keep)
     refit = tight_refit(model, X[keep], y[keep])
     method = "predict_proba" if hasattr(refit, "predict_proba") else "predict"
     found, expected = (getattr(each, method)(X) for each in (remover, refit))
