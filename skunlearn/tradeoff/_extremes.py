@@ -65,7 +65,9 @@ class UpperBound(_Extreme):
         before, after = (
             values[leaders[at], i] - values[leaders[at + 1], i] for i in (at, at + 1)
         )
-        x = np.append(x, x[at] + (x[at + 1] - x[at]) * before / (before - after))
+        crossings = x[at] + (x[at + 1] - x[at]) * before / (before - after)
+        # Rounding could push a crossing beyond the end of the curves.
+        x = np.append(x, np.minimum(crossings, x[at + 1]))
         return convex_minorant(x, self._evaluate(x))._atoms
 
     def _tail(self) -> Tail | None:

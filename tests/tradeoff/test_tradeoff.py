@@ -24,6 +24,7 @@ from skunlearn.tradeoff import (
     tensor,
     upper_bound,
 )
+from skunlearn.tradeoff._piecewise import convex_minorant
 
 X = np.linspace(0, 1, 401)
 WIDE_X = np.concatenate(
@@ -335,6 +336,15 @@ def test_hulls():
     assert max(f.kl(), g.kl()) <= hull.kl() < np.inf
     assert lower_hull(gaussian(1), gaussian(90), gaussian(99)) == gaussian(99)
     assert upper_bound(gaussian(2), gaussian(1)) == gaussian(1)
+
+
+def test_the_corners_of_an_upper_bound_are_those_of_the_highest_polygon():
+    """All curves meet at x = 1, where rounding may put a crossing outside them."""
+    rng = np.random.default_rng(0)
+    for _ in range(400):
+        f, g = (convex_minorant(*rng.random((2, 6)) ** 3) for _ in range(2))
+        corners = upper_bound(f, g)._bracket()[1].corners
+        assert np.abs(np.interp(X, *corners) - np.maximum(f(X), g(X))).max() < 1e-12
 
 
 @pytest.mark.parametrize(
