@@ -5,7 +5,7 @@ import sklearn
 from sklearn.compose import make_column_transformer
 from threadpoolctl import threadpool_limits
 
-from skunlearn.certificates import _issue, _witness
+from skunlearn.certificates import _band, _issue, _threshold_tests, _witness
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -51,14 +51,34 @@ def routing(request):
 @pytest.fixture
 def directions(monkeypatch):
     """Collects the direction of each default witness that is fitted."""
-    seen, discriminant = [], _witness.discriminant
+    seen, discriminants = [], _witness.discriminants
 
     def recording(*args):
-        seen.append(discriminant(*args))
-        return seen[-1]
+        seen.extend(found := discriminants(*args))
+        return found
 
-    monkeypatch.setattr(_witness, "discriminant", recording)
+    monkeypatch.setattr(_witness, "discriminants", recording)
     return seen
+
+
+@pytest.fixture
+def narrow_bands(monkeypatch):
+    """Once it is called, every confidence band has only a share of its margin."""
+    upper_band, weighted_steps = _band.upper_band, _band._weighted_steps
+
+    def narrow(share):
+        def band(counts, n, failure):
+            return (1 - share) * counts / n + share * upper_band(counts, n, failure)
+
+        def steps(weights, failure):
+            levels, bounds = weighted_steps(weights, failure)
+            return levels, (1 - share) * levels + share * bounds
+
+        monkeypatch.setattr(_threshold_tests, "upper_band", band)
+        monkeypatch.setattr(_band, "upper_band", band)
+        monkeypatch.setattr(_band, "_weighted_steps", steps)
+
+    return narrow
 
 
 @pytest.fixture

@@ -35,9 +35,9 @@ class DenseCentred:
         """``z @ directions``, for one direction or a matrix of them."""
         return self._z.dot(self._cast(directions))
 
-    def project_magnitudes(self, direction: Floats) -> Floats:
+    def project_magnitudes(self, directions: Floats) -> Floats:
         """The sum of the magnitudes of the terms that ``project`` adds up."""
-        return np.abs(self._z).dot(self._cast(np.abs(direction)))
+        return np.abs(self._z).dot(self._cast(np.abs(directions)))
 
     def combine(self, weights: Matrix) -> Floats:
         """``weights @ z``, for one weighting of the rows or a matrix of them."""
@@ -81,9 +81,9 @@ class SparseCentred:
     def project(self, directions: Floats) -> Floats:
         return self._sparse @ directions - self._rest @ directions
 
-    def project_magnitudes(self, direction: Floats) -> Floats:
-        size = np.abs(direction)
-        return self._with(np.abs(self._sparse.data)) @ size + np.abs(self._rest) @ size
+    def project_magnitudes(self, directions: Floats) -> Floats:
+        sizes = np.abs(directions)
+        return self._with(np.abs(self._sparse.data)) @ sizes + np.abs(self._rest) @ sizes
 
     def combine(self, weights: Matrix) -> Floats:
         combined = weights @ self._sparse

@@ -42,9 +42,11 @@ class HeldRows:
         """``weights @ z``."""
         return add_up(self._each(lambda z, rows: z.combine(weights[rows])))
 
-    def scatter_times(self, direction: Floats, offset: float) -> Floats:
-        """``(z @ direction - offset) @ z``, reading each block from memory only once."""
-        return add_up(self._each(lambda z, _: z.combine(z.project(direction) - offset)))
+    def scatter_times(self, directions: Floats, offsets: Floats) -> Floats:
+        """``(z @ directions - offsets).T @ z``, reading each block only once."""
+        return add_up(
+            self._each(lambda z, _: z.combine((z.project(directions) - offsets).T))
+        )
 
     def _each(self, function: Callable[[Centred, slice], Any]) -> list:
         if not self._blocks:

@@ -45,7 +45,7 @@ def draw_without_copies(
     If ``quick``, that is judged from a sample in which a doubled table has 200 repeats.
     """
     rows = draw.joined(draw.independent)
-    examined = [_sample_of(own, rng) if quick else own for own in rows]
+    examined = [_sample_of(own, rng) if quick else np.sort(own) for own in rows]
     units: list[Keys | None] = [None, None]
     seen = [0, 0]
     # An embedder may drop the columns in which copies differ, such as their times.

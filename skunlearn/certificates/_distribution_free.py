@@ -6,8 +6,8 @@ own share of the edited rows. With weights, all shares are shares of the weight.
 """
 
 import math
-from functools import cached_property
-from operator import methodcaller
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -15,23 +15,28 @@ import numpy as np
 from .._data.dask.rows import gather
 from .._data.rows import Rows
 from .._data.samples import Samples
-from .._data.tables import take_rows
 from .._data.threads import parallel_map
 from .._typing import Estimator, Floats, Positions
 from ..tradeoff import Polygon
 from ..tradeoff._piecewise import convex_minorant
+from ._band import MixtureBand, upper_band
 from ._evidence import Summary, TalliedEvidence
 from ._guarantee import Levels
 from ._holdout import MAX_LEARNER_ROWS, Draw, Limits
 from ._measurement import Measurement
-from ._threshold_tests import ThresholdTests, band
-from ._witness import Witness, classifier_witness, linear_witness
+from ._threshold_tests import ThresholdTests
+from ._witness import Witnesses, classifier_witnesses, linear_teams, linear_witnesses
 
 # Rows per forget population, and of the retain sample.
 MAX_TRAINING_ROWS = 2_500
 MAX_MEASURED_ROWS = 20_000
+# Populations that share a witness fit it on so many of their rows.
+_MAX_TEAM_ROWS = 4 * MAX_TRAINING_ROWS
 # So many witnesses share a product with the rows.
-_BATCH = 25
+_BATCH = 32
+# So many scores are sorted within the processor's cache.
+_CHUNK = 2**16
+_NO_REMOVAL = Polygon(np.array([0.0, 1.0]), np.array([1.0, 0.0]))
 
 
 class DistributionFreeEvidence(TalliedEvidence):
@@ -46,39 +51,40 @@ class DistributionFreeEvidence(TalliedEvidence):
     def __init__(
         self, samples: Samples, draw: Draw, classifier: Estimator, delta: float
     ) -> None:
-        forget_totals, self._retain_sizes = samples.totals()
-        self._n_forget, sizes = samples.n_forget, self._retain_sizes
-        self._weights, shares = samples.split(samples.weights)[0], sizes / sizes.sum()
+        self._retain_sizes, self._n_forget = samples.totals()[1], samples.n_forget
+        self._weights = samples.split(samples.weights)[0]
         forget_measured, retain_measured = draw.sides(draw.measured)
         forget_training, retain_training = draw.sides(draw.training)
-        # Each witness has a band for its own population and one for each retained one.
-        failure = delta / (len(forget_totals) * (1 + len(sizes)))
-
-        def floor(measured: Positions) -> float:
-            return band(np.zeros(1, dtype=int), len(measured), failure)[0]
-
+        self._n_populations = len(forget_measured)
+        # Half of delta is for the forget populations' bands, and half for the retain
+        # rows' band under each witness.
+        self._failure = delta / 2 / self._n_populations
+        shares = self._retain_sizes / self._retain_sizes.sum()
+        counts, none = np.array(list(map(len, retain_measured))), np.zeros(1, np.intp)
         # With too few rows, the bands alone add up to 1, and no test can show anything.
-        room = 1 - shares @ list(map(floor, retain_measured))
+        room = 1 - MixtureBand(shares, counts, delta / 2)(none[:0], none)
         hopeful = [
-            any(map(len, retain_training)) and len(own) and floor(measured) < room
-            for own, measured in zip(forget_training, forget_measured, strict=True)
+            at
+            for at, own in enumerate(forget_training)
+            if len(own)
+            and any(map(len, retain_training))
+            and upper_band(none, len(forget_measured[at]), self._failure) < room
         ]
-        self._n_populations, self._failure = len(hopeful), failure
-        self._pending = _start_measuring(samples, draw, np.flatnonzero(hopeful), classifier)
+        self._pending = _start_measuring(samples, draw, hopeful, classifier)
+        n_witnesses = max(sum(each.n_witnesses for each in self._pending), 1)
+        self._retain_band = MixtureBand(shares, counts, delta / 2 / n_witnesses)
 
     @cached_property
     def _tests(self) -> list[ThresholdTests]:
         """Asked for after the ranking, they share its pass over the forget rows."""
-        tests = [ThresholdTests()] * self._n_populations
+        tests = []
         while self._pending:
-            batch = self._pending.pop()
-            for at, own in batch.finish(self._retain_sizes, self._failure).items():
-                tests[at] = own
+            tests += self._pending.pop(0).finish(self._failure, self._retain_band)
         return tests
 
     @cached_property
     def _ends(self) -> Positions:
-        return np.cumsum([len(tests.thresholds) for tests in self._tests])
+        return np.cumsum([0, *(len(tests.thresholds) for tests in self._tests)])
 
     @property
     def _state_length(self) -> int:
@@ -89,9 +95,10 @@ class DistributionFreeEvidence(TalliedEvidence):
     def limits(samples: Samples, classifier: Estimator) -> Limits:
         learns = samples.learns_features or classifier is not None
         cap = MAX_LEARNER_ROWS if learns else MAX_TRAINING_ROWS
-        return [(cap, MAX_MEASURED_ROWS)] * len(samples.forget_groups.sizes) + [
-            (math.ceil(cap * share), math.ceil(MAX_MEASURED_ROWS * math.sqrt(share)))
-            for share in samples.retain_groups.sizes / samples.n_retain
+        forget, retain = samples.totals()
+        return [(cap, MAX_MEASURED_ROWS)] * len(forget) + [
+            (math.ceil(cap * share), math.ceil(MAX_MEASURED_ROWS * share))
+            for share in retain / retain.sum()
         ]
 
     def rows_to_gain(self, shortfall: float) -> int:
@@ -101,78 +108,103 @@ class DistributionFreeEvidence(TalliedEvidence):
 
     def summary(self, budgets: Positions, states: Floats) -> Summary:
         n_edited = self._edited_weight(budgets, states)
-        advantages = [
-            np.max(1 - (type_one + tests.misses), axis=1, initial=0)
-            for tests, type_one in self._type_one(states, n_edited[:, np.newaxis])
-        ]
+        advantages = np.zeros((self._n_populations, len(budgets)))
+        for at, type_one, misses in self._errors(states, n_edited[:, np.newaxis]):
+            advantages[at] = np.max(1 - (type_one + misses), axis=1, initial=0)
         return {
-            "removal_tv": np.min(advantages, axis=0),
+            "removal_tv": advantages.min(axis=0),
             "preservation_tv": 1 - self._retain_sizes.min() / n_edited,
         }
 
     def _levels(self, n_removed: int, state: Floats) -> Levels:
         n_edited = self._edited_weight(n_removed, state)
-        tests = self._type_one(state, n_edited)
-        removals = tuple(convex_minorant(x, each.misses) for each, x in tests)
+        removals = [_NO_REMOVAL] * self._n_populations
+        for at, type_one, misses in self._errors(state, n_edited):
+            removals[at] = convex_minorant(type_one, misses)
         preservations = tuple(mixture_curve(size / n_edited) for size in self._retain_sizes)
-        return Levels(n_removed, removals, preservations)
+        return Levels(n_removed, tuple(removals), preservations)
 
     def _edited_weight(self, budgets: Any, states: Floats) -> Any:
         kept = self._n_forget - budgets if self._weights is None else states[..., -1]
         return self._retain_sizes.sum() + np.maximum(kept, 0)
 
-    def _type_one(
-        self, states: Floats, n_edited: Positions | int
-    ) -> list[tuple[ThresholdTests, Floats]]:
-        kept_flagged = np.split(states, self._ends, axis=-1)[:-1]
-        return [
-            (tests, (tests.retain_flagged + kept) / n_edited)
-            for tests, kept in zip(self._tests, kept_flagged, strict=True)
-        ]
+    def _errors(
+        self, states: Floats, n_edited: Floats | float
+    ) -> Iterator[tuple[int, Floats, Floats]]:
+        """Each population that has tests, with the bounds on their two errors."""
+        n_retain, kept_flagged = self._retain_sizes.sum(), np.split(states, self._ends, -1)
+        for tests, kept in zip(self._tests, kept_flagged[1:-1], strict=True):
+            type_one = (n_retain * tests.false_alarms + kept) / n_edited
+            for at, misses in zip(tests.populations, tests.misses, strict=True):
+                yield at, type_one, misses
 
     def _tally(self, stages: Positions, n_stages: int, rows: Positions | None) -> Floats:
-        weights = self._weights if rows is None else take_rows(self._weights, rows)
-        count = methodcaller("count_flagged", stages, n_stages, rows, weights)
-        tests = self._tests
-        with parallel_map(len(tests) if len(stages) > 10_000 else 0) as run_all:
-            tallies = list(run_all(count, tests))
-        if weights is not None:
-            tallies.append(np.bincount(stages, weights, n_stages)[:, np.newaxis])
-        return np.hstack(tallies)
+        all_tests = self._tests
+
+        def tally_chunk(start: int) -> Floats:
+            chunk = slice(start, start + _CHUNK)
+            own, at = stages[chunk], chunk if rows is None else rows[chunk]
+            weights = None if self._weights is None else self._weights[at]
+            # Sorting is several times faster per row, but is done once for each stage.
+            if n_stages <= 4 and weights is None:
+                members: list = [np.flatnonzero(own == stage) for stage in range(n_stages)]
+                found = [each.count_by_sorting(at, members) for each in all_tests]
+            else:
+                found = [
+                    each.count_by_binning(at, own, n_stages, weights) for each in all_tests
+                ]
+            if weights is not None:
+                found.append(np.bincount(own, weights, n_stages)[:, np.newaxis])
+            return np.hstack([np.empty((n_stages, 0)), *found])
+
+        starts = range(0, max(len(stages), 1), _CHUNK)
+        with parallel_map(len(starts)) as run_all:
+            return reduce(np.add, run_all(tally_chunk, starts))
 
 
 def _start_measuring(
-    samples: Samples, draw: Draw, chosen: Positions, classifier: Estimator
+    samples: Samples, draw: Draw, chosen: list[int], classifier: Estimator
 ) -> list[Measurement]:
-    """Fit a witness for each of the ``chosen`` forget populations."""
-    if not len(chosen):
+    """Fit witnesses for the ``chosen`` forget populations."""
+    if not chosen:
         return []
-    training, others = draw.joined(draw.training), draw.sides(draw.measured)[1]
+    training = draw.joined(draw.training)
     forget, retain = samples.held_out_features(training)
-    retain_fit, retain_test, *forget_fit = gather(
-        [(retain, training[1]), (retain, np.concatenate(others))]
-        + [(forget, draw.training[each]) for each in chosen]
+    retain_fit, retain_test, forget_fit = gather(
+        [
+            (retain, training[1]),
+            (retain, draw.joined(draw.measured)[1]),
+            (forget, np.concatenate([draw.training[at] for at in chosen])),
+        ]
     )
-
-    def fit_witness(own: list[Rows]) -> Witness:
-        if classifier is not None:
-            # A classifier would report a NaN in its own words, without naming the sample.
-            for rows in (forget, retain):
-                rows.check_finite(rows.mean)
-            return classifier_witness(classifier, own, retain_fit)
+    ends = np.cumsum([len(draw.training[at]) for at in chosen])
+    members = np.split(np.arange(ends[-1]), ends[:-1])
+    fit: Callable[[list[Rows], Rows], Witnesses]
+    if classifier is None:
+        teams = linear_teams(list(map(forget_fit.subset, members)), retain_fit)
         # Any centre gives the same tests; the selective strategy subtracts this one anyway.
-        with np.errstate(all="ignore"):
-            return linear_witness(own, retain_fit, retain.mean)
+        fit = partial(linear_witnesses, centre=retain.mean)
+    else:
+        # A classifier would report a NaN in its own words, without naming the sample.
+        for rows in (forget, retain):
+            rows.check_finite(rows.mean)
+        teams = [[at] for at in range(len(chosen))]
+        fit = partial(classifier_witnesses, classifier)
+
+    def rows_to_fit_on(team: list[int]) -> Rows:
+        own = np.concatenate([members[at] for at in team])
+        return forget_fit.subset(
+            own[:: math.ceil(len(own) / _MAX_TEAM_ROWS)] if team[1:] else own
+        )
 
     return [
         Measurement(
-            fit_witness(forget_fit[at : at + _BATCH]),
+            fit(list(map(rows_to_fit_on, batch)), retain_fit),
             forget,
-            {each: draw.measured[each] for each in chosen[at : at + _BATCH].tolist()},
+            [{chosen[at]: draw.measured[chosen[at]] for at in team} for team in batch],
             retain_test,
-            list(map(len, others)),
         )
-        for at in range(0, len(chosen), _BATCH)
+        for batch in (teams[at : at + _BATCH] for at in range(0, len(teams), _BATCH))
     ]
 
 

@@ -10,83 +10,88 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.passes import Block
+from .._data.passes import Block, Job
 from .._data.rows import Rows
+from .._data.threads import parallel_map
 from .._typing import Floats, Positions
+from ._band import MixtureBand
 from ._threshold_tests import ThresholdTests
-from ._witness import Witness
+from ._witness import Witnesses
 
 
 class Measurement:
-    """``measured`` has the positions in ``forget`` for each of the witness's populations.
+    """``retain`` has the measured retain rows.
 
-    ``retain`` has the measured rows of the retain populations, ``retain_counts`` of each.
+    For each witness, ``measured`` has the positions in ``forget`` of the measured rows of
+    each population that it serves.
     """
 
     def __init__(
         self,
-        witness: Witness,
+        witnesses: Witnesses,
         forget: Rows,
-        measured: dict[int, Positions],
+        measured: list[dict[int, Positions]],
         retain: Rows,
-        retain_counts: list[int],
     ) -> None:
-        self._witness, self._populations = witness, list(measured)
-        self._retain, self._retain_ends = retain, np.cumsum(retain_counts)[:-1]
-        positions = np.concatenate(list(measured.values()))
-        columns = np.repeat(np.arange(len(measured)), list(map(len, measured.values())))
-        order = np.argsort(positions, kind="stable")
-        own = _Measured(positions[order], columns[order].astype(np.int8))
-        self._forget = forget.defer(partial(_score_forget, witness), _join, own)
+        self._witnesses, self._retain, self._measured = witnesses, retain, measured
+        self.n_witnesses = len(measured)
+        self._lengths = [len(own) for team in measured for own in team.values()]
+        positions = np.concatenate([own for team in measured for own in team.values()])
+        # Sorting the positions with their populations attached is quicker than argsort.
+        packed = np.sort(
+            positions << 16 | np.arange(len(self._lengths)).repeat(self._lengths)
+        )
+        self._populations = packed.astype(np.uint16)
+        owners = np.arange(len(measured), dtype=np.int8).repeat(list(map(len, measured)))
+        own = _Measured(packed >> 16, owners[self._populations])
+        self._forget = forget.defer(partial(_score_forget, witnesses), _join, own)
 
-    def finish(self, retain_sizes: Floats, failure: float) -> dict[int, ThresholdTests]:
-        """The tests of each of the forget populations."""
-        highest, lowest, columns = self._forget.result
-        retain = self._retain.map(lambda block: _highest(*self._witness(block)))
-        parts = np.split(retain.T, self._retain_ends, axis=1)
-        for part in parts:
-            part.sort()
-        return {
-            population: ThresholdTests.measure(
-                highest[:, at],
-                np.sort(lowest[columns == at]),
-                [part[at] for part in parts],
-                retain_sizes,
-                failure,
+    def finish(self, failure: float, retain_band: MixtureBand) -> list[ThresholdTests]:
+        """The tests of each witness."""
+        highest, lowest = self._forget.result
+        lowest = lowest[np.argsort(self._populations, kind="stable")]
+        parts = iter(np.split(lowest, np.cumsum(self._lengths)))
+        lows = [{population: next(parts) for population in team} for team in self._measured]
+        job = Job(lambda block: _highest(*self._witnesses(block)), np.hstack)
+        retain = self._retain.reduce(job)
+
+        def measure(at: int) -> ThresholdTests:
+            return ThresholdTests.measure(
+                highest[at], lows[at], failure, retain[at], retain_band
             )
-            for at, population in enumerate(self._populations)
-        }
+
+        with parallel_map(len(lows)) as run_all:
+            return list(run_all(measure, range(len(lows))))
 
 
 @dataclass(frozen=True)
 class _Measured:
-    """The measured rows' ascending ``positions``, and the ``columns`` of their witnesses.
+    """The measured rows' ascending ``positions``, and the numbers of their witnesses.
 
     It is cut like an array with an entry for each row, and is far less to send to a worker.
     """
 
     positions: Positions
-    columns: NDArray
+    owners: NDArray
 
     def __getitem__(self, rows: slice) -> "_Measured":
         own = slice(*self.positions.searchsorted([rows.start, rows.stop]))
-        return _Measured(self.positions[own] - rows.start, self.columns[own])
+        return _Measured(self.positions[own] - rows.start, self.owners[own])
 
 
-def _score_forget(witness: Witness, block: Block, measured: _Measured) -> tuple:
-    """All the rows' highest scores, and the measured rows' lowest in their own columns."""
-    scores, errors = witness(block)
-    at, own = measured.positions, measured.columns
-    lowest = np.subtract(scores[at, own], errors[at, own % errors.shape[1]], dtype="f8")
+def _score_forget(witnesses: Witnesses, block: Block, measured: _Measured) -> tuple:
+    """All the rows' highest scores, and the measured rows' lowest by their own witness."""
+    scores, errors = witnesses(block)
+    at, own = measured.positions, measured.owners
+    lowest = scores[own, at] - np.broadcast_to(errors, scores.shape)[own, at]
     # A score that overflowed to NaN would sort last, and must count as a miss.
-    return _highest(scores, errors), np.fmax(lowest, -np.inf).astype(np.float32), own
+    return _highest(scores, errors), np.fmax(lowest, -np.inf).astype(np.float32)
 
 
 def _highest(scores: Floats, errors: Floats) -> Floats:
     """NaN sorts last, and so counts as flagged."""
-    highest = np.empty(scores.shape, np.float32, order="F")
-    return np.add(scores, errors, out=highest, dtype=np.float64)
+    return np.add(scores, errors, out=np.empty(scores.shape, np.float32))
 
 
 def _join(parts: list[tuple]) -> list[NDArray]:
-    return list(map(np.concatenate, zip(*parts, strict=True)))
+    return list(map(np.hstack, zip(*parts, strict=True)))

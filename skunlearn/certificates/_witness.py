@@ -9,52 +9,58 @@ from functools import partial
 from typing import TypeAlias
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.base import clone
 
 from .._data.held import HeldRows
-from .._data.passes import Block, add_up
+from .._data.passes import Block
 from .._data.rows import Rows, stack
 from .._data.threads import serial_blas
 from .._meta import classifier_scores
 from .._typing import Estimator, Floats, Positions
+from ._directions import discriminants, group_alike
 
 #: Maps a block to its rows' scores, high for forget, and a bound on each one's error.
-#: There is a column of scores for each forget population, and errors may share one.
-Witness: TypeAlias = Callable[[Block], tuple[Floats, Floats]]
+#: There is a row of scores for each witness, and their errors may share one.
+Witnesses: TypeAlias = Callable[[Block], tuple[Floats, Floats]]
 
 # A classifier's arithmetic is unknown; this covers one that works in float32.
 _CLASSIFIER_ERROR = 1e-5
 # As a share of the scores' spread, an error too small to weaken the certificate.
 _NEGLIGIBLE = 4e-3
-# A rough direction is enough, since the bands hold for any witness.
-_SOLVER_STEPS = 6
 # Sparse rows this wide are first cut down to the columns that they use.
 _WIDE = 10_000
 
 
-def linear_witness(forget: list[Rows], retain: Rows, centre: Floats) -> Witness:
-    """``forget`` has the rows to fit on of each population."""
+@np.errstate(all="ignore")
+def linear_teams(forget: list[Rows], retain: Rows) -> list[list[int]]:
+    """Which populations share a linear witness, from the rows to fit on of each."""
+    if len(forget) == 1:
+        return [[0]]
+    *own, others = _hold(_without_empty_columns([*forget, retain])[1], max_values=0)
+    return group_alike(own, others)
+
+
+@np.errstate(all="ignore")
+def linear_witnesses(forget: list[Rows], retain: Rows, centre: Floats) -> Witnesses:
+    """``forget`` has the rows to fit on of each witness."""
     directions = np.zeros((retain.n_features, len(forget)), retain.dtype)
     # The standard bound for an inner product of d terms, with room for the subtraction.
     rounding = float(np.finfo(retain.dtype).eps) * (retain.n_features + 2)
-    used, (*forget, retain) = _without_empty_columns([*forget, retain])
+    used, samples = _without_empty_columns([*forget, retain])
     with serial_blas():
-        # Measured from one of the rows, a constant column has exactly no variance.
-        origin = np.ones(1) @ retain.read(slice(0, 1))
-        others = HeldRows(retain, origin)
-        for at, rows in enumerate(forget):
-            directions[used, at] = discriminant(own := HeldRows(rows, origin), others)
+        *own, others = _hold(samples)
+        directions[used] = discriminants(own, others).T
         # With one length for them all, they share a bound on their errors.
         lengths = np.linalg.norm(directions, axis=0)
         directions *= lengths.max() / np.where(lengths > 0, lengths, np.inf)
         per_length = rounding * float(lengths.max())
         # Both error bounds below are true. The first reuses the distances of a dense block,
         # but is too loose where the features' units differ widely.
-        by_length = not (retain.is_sparse or forget[0].is_sparse)
+        by_length = not any(each.is_sparse for each in samples)
         if by_length:
-            tried = [each.project(directions) for each in (own, others)]
-            length = np.sqrt(max(each.squares.sum() / len(each) for each in (own, others)))
+            pair = own[-1], others
+            tried = [each.project(directions) for each in pair]
+            length = np.sqrt(max(each.squares.sum() / len(each) for each in pair))
             spread = np.concatenate(tried).std(axis=0).min()
             by_length = bool(per_length * length < _NEGLIGIBLE * spread)
 
@@ -67,25 +73,34 @@ def _linear_scores(
     centre: Floats, directions: Floats, rounding: float, per_length: float, block: Block
 ) -> tuple[Floats, Floats]:
     rows = block.centred(centre)
+    scores = rows.project(directions).T
     if per_length:
-        errors = per_length * np.sqrt(rows.row_squares)[:, np.newaxis]
-        return rows.project(directions), errors
-    return rows.project(directions), rounding * rows.project_magnitudes(directions)
+        return scores, per_length * np.sqrt(rows.row_squares)
+    return scores, rounding * rows.project_magnitudes(directions).T
 
 
-def classifier_witness(classifier: Estimator, forget: list[Rows], retain: Rows) -> Witness:
+def classifier_witnesses(
+    classifier: Estimator, forget: list[Rows], retain: Rows
+) -> Witnesses:
     others, copies, typical = retain.take(), [], []
     for own in forget:
         training = stack([own.take(), others])
         is_forget = np.repeat([1, 0], [len(own), len(retain)])
         copies.append(clone(classifier).fit(training, is_forget))
-        typical.append(np.median(np.abs(classifier_scores(copies[-1], training))))
+        typical.append([np.median(np.abs(classifier_scores(copies[-1], training)))])
 
     def score(block: Block) -> tuple[Floats, Floats]:
-        scores = np.column_stack([classifier_scores(each, block.values) for each in copies])
+        scores = np.array([classifier_scores(each, block.values) for each in copies])
         return scores, _CLASSIFIER_ERROR * (np.abs(scores) + typical)
 
     return score
+
+
+def _hold(samples: list[Rows], max_values: float = np.inf) -> list[HeldRows]:
+    # Measured from one of the rows, a constant column has exactly no variance.
+    origin = np.ones(1) @ samples[-1].read(slice(0, 1))
+    with serial_blas() as run_all:
+        return list(run_all(lambda rows: HeldRows(rows, origin, max_values), samples))
 
 
 def _without_empty_columns(samples: list[Rows]) -> tuple[slice | Positions, list[Rows]]:
@@ -98,27 +113,3 @@ def _without_empty_columns(samples: list[Rows]) -> tuple[slice | Positions, list
         is_used[each.indices] = True
     used = np.flatnonzero(is_used)
     return used, [Rows(each[:, used], "X") for each in values]
-
-
-def discriminant(forget: HeldRows, retain: HeldRows) -> Floats:
-    """Fisher's direction on standardised columns, with a ridge.
-
-    A few conjugate-gradient steps stand in for the inverse covariance, so wide and
-    sparse rows cost no more than their stored values.
-    """
-    n_rows = len(forget) + len(retain)
-    mean = (forget.sums + retain.sums) / n_rows
-    variance = (forget.squares + retain.squares) / n_rows - mean**2
-    varies = variance > 0
-    unit = np.where(varies, 1 / np.sqrt(np.where(varies, variance, 1)), 0)
-    # Noise in the sample correlations grows with the columns per row.
-    ridge = 4 * np.count_nonzero(varies) / n_rows
-
-    def multiply(direction: Floats) -> Floats:
-        scaled = unit * direction
-        parts = [each.scatter_times(scaled, mean @ scaled) for each in (forget, retain)]
-        return unit * add_up(parts) / n_rows + ridge * direction
-
-    operator = LinearOperator((len(unit), len(unit)), multiply, dtype=np.float64)
-    gap = unit * (forget.sums - len(forget) * mean) / n_rows
-    return unit * cg(operator, gap, rtol=0.01, maxiter=_SOLVER_STEPS)[0]

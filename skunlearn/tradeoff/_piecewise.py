@@ -109,10 +109,10 @@ class Polygon(_FromArrays):
         x, y = self.x, self.y
         if not (x.shape == y.shape and x.ndim == 1 and len(x) >= 2):
             raise ValueError("x and y must list the same two or more corners.")
-        dx, dy = np.diff(x), np.diff(y)
+        dx, dy = x[1:] - x[:-1], y[1:] - y[:-1]
         ends = x[0] == 0 and x[-1] == 1 and y[0] <= 1 and y[-1] == 0
         turns = dx[:-1] * dy[1:] - dy[:-1] * dx[1:]
-        if not (ends and dx.min() > 0 and dy.max() <= 0 and np.all(turns > -1e-12)):
+        if not (ends and dx.min() > 0 and dy.max() <= 0 and (turns > -1e-12).all()):
             raise ValueError(
                 "The corners must make a convex, non-increasing curve from x = 0, "
                 "y <= 1 to x = 1, y = 0."
@@ -149,12 +149,13 @@ def discrete(p: ArrayLike, q: ArrayLike) -> DiscreteCurve:
 def convex_minorant(x: Floats, y: Floats) -> Polygon:
     """The highest trade-off function that passes on or below each point ``(x, y)``."""
     useful = x + y < 1
-    x, y = np.append(x[useful], [0, 1]), np.append(y[useful], [1, 0])
+    x, y = np.concatenate([x[useful], [0, 1]]), np.concatenate([y[useful], [1, 0]])
     order = np.lexsort((y, x))
     x, y = x[order], y[order]
-    stairs = np.append(True, y[1:] < np.minimum.accumulate(y)[:-1])
-    stairs[-1] = True
+    stairs = np.ones(len(y), dtype=bool)
+    stairs[1:-1] = y[1:-1] < np.minimum.accumulate(y)[:-2]
     x, y = x[stairs], y[stairs]
     # The slopes of the convex minorant are the isotonic fit to the slopes.
-    corners = isotonic_regression(np.diff(y) / np.diff(x), weights=np.diff(x)).blocks
+    widths = x[1:] - x[:-1]
+    corners = isotonic_regression((y[1:] - y[:-1]) / widths, weights=widths).blocks
     return Polygon(x[corners], y[corners])

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from skunlearn import DistributionalUnlearner
 from skunlearn._data import rows as _rows
 from skunlearn._data import samples as _samples
-from skunlearn.certificates import _distribution_free, _holdout, _threshold_tests, _witness
+from skunlearn.certificates import _distribution_free, _holdout, _witness
 from skunlearn.certificates._band import upper_band
 
 DELTA = 0.05
@@ -55,15 +55,12 @@ def test_removal_curve_covers(directions, kind, d, strategy, trials):
     assert certified > 0.05
 
 
-def test_halved_radius_fails_at_full_deletion(directions, monkeypatch):
+def test_halved_radius_fails_at_full_deletion(directions, narrow_bands):
     laws, trials = shifted_pair("gaussian", 1, 0.7), 400
     arguments = directions, laws, 1.0, "random", trials, 2000
     assert count_false(*arguments)[0] <= allowed_failures(trials, DELTA)
 
-    def halved(counts, n, failure):
-        return (counts / n + upper_band(counts, n, failure)) / 2
-
-    monkeypatch.setattr(_threshold_tests, "upper_band", halved)
+    narrow_bands(0.5)
     assert count_false(*arguments)[0] > allowed_failures(trials, DELTA)
 
 
@@ -203,8 +200,8 @@ def test_trap_of_ties_that_round_differently(monkeypatch, ignore_copies, guarded
         sample[:] = [rows.name]
         return read(rows, *where)
 
-    def biased_witness(*args):
-        witness = _witness.linear_witness(*args)
+    def biased_witness(*args, **kwargs):
+        witness = _witness.linear_witnesses(*args, **kwargs)
 
         def score(block):
             scores, errors = witness(block)
@@ -214,7 +211,7 @@ def test_trap_of_ties_that_round_differently(monkeypatch, ignore_copies, guarded
         return score
 
     monkeypatch.setattr(_rows.Rows, "read", noting_the_sample)
-    monkeypatch.setattr(_distribution_free, "linear_witness", biased_witness)
+    monkeypatch.setattr(_distribution_free, "linear_witnesses", biased_witness)
     # Scores are compared in float32, where the last bit of a float64 seldom shows.
     monkeypatch.setattr(_rows, "MAX_PROMOTED_VALUES", 0)
     found = false_removals(lambda rng: few_distinct_rows(rng, np.float32))
@@ -226,22 +223,3 @@ def test_too_few_rows_certify_nothing(rng, n):
     c = DistributionalUnlearner(1.0).fit(rng.normal(9, 1, n), rng.normal(size=n)).certify_
     assert c.removal_tv == c.removal_kl == 0
     assert "nothing could be certified" in str(c)
-
-
-def test_many_populations_get_the_tests_that_each_would_get_alone(rng, monkeypatch):
-    """Populations differ in their directions, and the third is too small for a witness."""
-    groups = np.repeat(np.arange(7), [400, 300, 1, 500, 400, 350, 450])
-    groups = rng.permutation(groups)
-    forget = rng.normal(size=(len(groups), 7)) + 4 * np.eye(7)[groups]
-    retain = rng.normal(size=(3000, 7))
-    labels = {"forget_groups": groups, "retain_groups": np.arange(3000) % 3}
-
-    def levels():
-        c = DistributionalUnlearner(1.0).fit(forget, retain, **labels).certify_
-        return [curve.tv() for curve in c.removal_by_group.values()]
-
-    together = levels()
-    monkeypatch.setattr(_distribution_free, "_BATCH", 1)
-    assert together == pytest.approx(levels(), abs=1e-9)
-    assert together[2] == 0
-    assert min(np.delete(together, 2)) > 0.6

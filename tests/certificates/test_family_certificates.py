@@ -18,8 +18,6 @@ from skunlearn import (
     families,
     make_unlearning_pipeline,
 )
-from skunlearn.certificates import _threshold_tests
-from skunlearn.certificates._band import upper_band
 from skunlearn.families import Gaussian, Laplace, Poisson, _gaussian, _log_concave
 from skunlearn.tradeoff import gaussian, location, poisson, tensor
 
@@ -197,7 +195,9 @@ def grouped_samples(rng, n=150):
 
 
 @pytest.mark.parametrize("family", [None, Gaussian(1), Gaussian()], ids=repr)
-def test_all_populations_are_covered_together(monkeypatch, directions, family):
+def test_all_populations_are_covered_together(
+    monkeypatch, narrow_bands, directions, family
+):
     def count_false(trials=40):
         rng, failures = np.random.default_rng(0), 0
         for trial in range(trials):
@@ -227,11 +227,7 @@ def test_all_populations_are_covered_together(monkeypatch, directions, family):
     assert count_false() <= allowed_failures(40, DELTA)
     monkeypatch.setattr(_gaussian, "gaussian_mean", lambda n, *_: 0 * n)
     monkeypatch.setattr(_gaussian, "covariance_error", lambda *_: 0)
-    monkeypatch.setattr(
-        _threshold_tests,
-        "upper_band",
-        lambda c, n, f: 0.9 * c / n + 0.1 * upper_band(c, n, f),
-    )
+    narrow_bands(0.1)
     assert count_false() > allowed_failures(40, DELTA)
 
 

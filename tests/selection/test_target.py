@@ -10,7 +10,6 @@ from simulation import STRATEGIES, allowed_failures, beats_the_witness, shifted_
 from sklearn.preprocessing import StandardScaler
 
 from skunlearn import DistributionalUnlearner, Target
-from skunlearn.certificates import _threshold_tests
 from skunlearn.certificates._evidence import Evidence
 from skunlearn.families import Gaussian, Poisson, _gaussian
 
@@ -147,10 +146,10 @@ def test_covers_at_the_chosen_budget(directions, name, strategy, trials):
 
 
 @pytest.mark.parametrize("name", ["free", "gaussian", "estimated"])
-def test_a_target_fails_without_its_margins(directions, monkeypatch, name):
+def test_a_target_fails_without_its_margins(directions, monkeypatch, narrow_bands, name):
     arguments, allowed = (directions, name, "random", 40, 0.95), allowed_failures(40, 0.05)
     assert count_false(*arguments) <= allowed
     monkeypatch.setattr(_gaussian, "gaussian_mean", lambda n, *_: 0.0 * n)
     monkeypatch.setattr(_gaussian, "covariance_error", lambda *_: 0.0)
-    monkeypatch.setattr(_threshold_tests, "upper_band", lambda counts, n, _: counts / n)
+    narrow_bands(0)
     assert count_false(*arguments) > allowed
