@@ -151,9 +151,8 @@ def _loses_its_features(estimator: Estimator, table: TrainingTable) -> bool:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         fresh, weights = private_copy(estimator), table.weights_of(slice(None))
-        first = as_matrix(fit_front(fresh, table.X, table.labels, weights), "X").astype(
-            float
-        )
+        fitted_on = fit_front(fresh, table.X, table.labels, weights)
+        first = as_matrix(fitted_on, "X").astype(float)
         later = as_matrix(features_for(fresh, table.X), "X")
     gaps, sizes = (abs(each).sum(axis=0) for each in (first - later, first))
     return bool(np.any(gaps > 1e-4 * sizes))

@@ -144,9 +144,8 @@ class Request:
             gone = [label for label in doubtful if not np.any((y.ravel() == label) & keep)]
             if gone:
                 left = classes[~np.isin(classes, gone)]
-                if is_xgboost(last_step(estimator)) and left.tolist() != [
-                    *range(len(left))
-                ]:
+                has_gap = not np.array_equal(left, range(len(left)))
+                if has_gap and is_xgboost(last_step(estimator)):
                     raise ValueError(
                         "XGBoost needs its classes numbered from 0 without a gap, and only "
                         f"{left.tolist()!s:.80} would be left. Number the labels again and "
