@@ -48,15 +48,24 @@ def calls_for(n_rows, n_features, dtype):
 
 
 def time_groups(n_rows, n_features, dtype):
+    """The groups follow one law, or each forget group lies in a direction of its own."""
     rng = np.random.default_rng(0)
     X, mask = rng.standard_normal((n_rows, n_features), dtype), rng.random(n_rows) < 0.3
+    groups, apart = rng.integers(100, size=n_rows), X.copy()
+    shifts = rng.standard_normal((100, n_features), dtype)
+    apart[mask] += (2 * shifts / np.linalg.norm(shifts, axis=1, keepdims=True))[
+        groups[mask]
+    ]
     X[mask] += 2 / n_features**0.5
-    select = partial(DistributionalUnlearner().select, X, forget_mask=mask)
-    calls = {n: partial(select, groups=rng.integers(n, size=n_rows)) for n in (1, 100)}
-    one, hundred = side_by_side(calls, 3, partial(time.sleep, 0.15)).values()
-    print_row(
-        describe(n_rows, n_features, dtype), ms(one), ms(hundred), f"{hundred / one:.1f}"
-    )
+    select = partial(DistributionalUnlearner().select, forget_mask=mask)
+    calls = {
+        "one": partial(select, X, groups=0 * groups),
+        "alike": partial(select, X, groups=groups),
+        "apart": partial(select, apart, groups=groups),
+    }
+    one, *hundreds = side_by_side(calls, 5, partial(time.sleep, 0.15)).values()
+    cells = (f"{ms(each)}, {each / one:.1f}x" for each in hundreds)
+    print_row(describe(n_rows, n_features, dtype), ms(one), *cells)
 
 
 def describe(n_rows, n_features, dtype):
@@ -70,6 +79,8 @@ if __name__ == "__main__":
             print_header("Rows", *calls)
         seconds = side_by_side(calls, 7, partial(time.sleep, 0.15))
         print_row(describe(*size), *map(ms, seconds.values()))
-    print_header("Rows", "One group a side", "100 groups a side", "Time ratio")
+    print_header(
+        "Rows", "One group a side", "100 of one law", "100 in different directions"
+    )
     for size in SIZES:
         time_groups(*size)
