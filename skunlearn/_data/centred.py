@@ -120,7 +120,9 @@ class SparseCentred:
 
 def row_squares(z: Floats) -> Floats:
     # vecdot is the faster, but holds the interpreter lock for 500 rows or fewer.
-    return np.vecdot(z, z) if z.shape[1] <= 512 else np.einsum("ij,ij->i", z, z)
+    return (
+        np.vecdot(z, z) if z.shape[1] * z.itemsize <= 6144 else np.einsum("ij,ij->i", z, z)
+    )
 
 
 Centred: TypeAlias = DenseCentred | SparseCentred

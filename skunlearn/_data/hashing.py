@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache, reduce
+from operator import add
 from typing import TypeAlias
 
 import numpy as np
@@ -51,21 +52,20 @@ class Digest:
 
     @classmethod
     def of(cls, keys: Keys, id_keys: Keys | None = None) -> "Digest":
-        if len(keys) > _CHUNK:
-            chunks = (slice(at, at + _CHUNK) for at in range(0, len(keys), _CHUNK))
-            parts = (
-                cls.of(keys[at], None if id_keys is None else id_keys[at]) for at in chunks
-            )
-            return sum(parts, cls())
-        own = mix(keys)
-        by_id = 0 if id_keys is None else own.dot(mix(id_keys) | 1)
+        starts = range(0, max(len(keys), 1), _CHUNK)
+        chunks = (slice(start, start + _CHUNK) for start in starts)
+        return reduce(add, (cls._of_chunk(keys, id_keys, chunk) for chunk in chunks))
+
+    @classmethod
+    def _of_chunk(cls, keys: Keys, id_keys: Keys | None, chunk: slice) -> "Digest":
+        own = mix(keys[chunk])
+        by_id = 0 if id_keys is None else own.dot(mix(id_keys[chunk]) | 1)
         order = own.dot(_position_weights()[: len(own)])
         return cls(len(own), int(own.sum()), int(order), int(by_id))
 
     def __add__(self, later: "Digest") -> "Digest":
-        shift = pow(_MULTIPLIER, self.n_rows, _MODULUS)
         content, by_id = self.content + later.content, self.by_id + later.by_id
-        sums = content, self.order + shift * later.order, by_id
+        sums = content, self.order + _shift(self.n_rows) * later.order, by_id
         return Digest(self.n_rows + later.n_rows, *(each % _MODULUS for each in sums))
 
     def sealed(self) -> "Digest":
@@ -148,9 +148,8 @@ def _words(values: NDArray, scratch: Scratch | None, hopeful: bool) -> Keys:
     words = scratch.array("work", (n_rows, -(-width * values.itemsize // 8)), "<u8")
     floats = words.view(values.dtype.newbyteorder(">"))
     floats[:, width:] = 0
-    if hopeful or not _has_negative_zero(values):
-        floats[:, :width] = values
-    else:
+    floats[:, :width] = values
+    if not hopeful and _has_negative_zero(values):
         np.add(values, 0.0, out=floats[:, :width])
     return words
 
@@ -266,6 +265,12 @@ def _text_keys(cells: NDArray) -> Keys:
 
 def _one_way(number: int) -> int:
     return number and int.from_bytes(hashlib.sha256(number.to_bytes(8)).digest())
+
+
+@lru_cache(maxsize=1024)
+def _shift(n_rows: int) -> int:
+    """What moves a digest's ``order`` on by so many rows."""
+    return pow(_MULTIPLIER, n_rows, _MODULUS)
 
 
 @cache

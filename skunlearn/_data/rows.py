@@ -4,7 +4,7 @@ The input is never copied whole or written to. Each block is brought to one layo
 (C order or canonical CSR), so that results do not depend on how rows are stored.
 """
 
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +14,8 @@ from scipy import sparse
 from .._typing import Floats, Matrix, Positions
 from .centred import ROWS_PER_SWEEP
 from .passes import Block, BlockSource, Deferred, Job, add_up, run_jobs
-from .threads import Scratch, parallel_map
+from .sums import sum_in_place
+from .threads import Scratch
 
 # With smaller blocks the threads spend their time handing over the interpreter lock, and
 # larger ones push their own copies out of the processor's cache.
@@ -23,8 +24,6 @@ BLOCK_BYTES = 3 * 2**20
 # of its float64 copy. Beyond it the promotion would cost as much as the whole fit.
 MAX_PROMOTED_VALUES = 2**24
 MAX_LOADED_VALUES = 2**29
-# So many values stay in the processor's cache, where their layout hardly matters.
-_FEW_VALUES = 2**20
 
 
 class Rows(BlockSource):
@@ -111,39 +110,15 @@ class Rows(BlockSource):
             self._total = self.defer(_column_sums, add_up)
         return self._total
 
-    def _sum_in_place(self) -> Floats | None:
-        """The sum of most of a large array's rows, with a weight of 0 for the others.
-
-        That spares copying them. It is None where it would not pay, or if it is not finite.
-        """
-        matrix, positions = self._matrix, self._positions
-        if positions is None or 2 * len(positions) < matrix.shape[0]:
-            return None
-        if matrix.dtype != self.dtype:
-            return None
-        if sparse.issparse(matrix):
-            pieces = [positions]
-        elif (
-            isinstance(matrix, np.ndarray)
-            and matrix.flags.forc
-            and matrix.size > _FEW_VALUES
-        ):
-            # Longer sums would lose digits in single precision.
-            length = 2**14 if self.is_single else max(2**14, _FEW_VALUES // self.n_features)
-            pieces = np.split(positions, range(length, len(positions), length))
-        else:
-            return None
-        with parallel_map(len(pieces)) as run_all, np.errstate(all="ignore"):
-            total = add_up(list(run_all(partial(_sum_of_rows, matrix), pieces)))
-        return total if np.isfinite(total).all() else None
-
     @property
     def awaits_mean(self) -> bool:
         return self._total in self._waiting
 
     @cached_property
     def mean(self) -> Floats:
-        total = self._sum_in_place() if self._total is None or self.awaits_mean else None
+        total, is_due = None, self._total is None or self.awaits_mean
+        if is_due and self._matrix.dtype == self.dtype:
+            total = sum_in_place(self._matrix, self._positions)
         if total is None:
             total = self.expect_mean().result
         elif self.awaits_mean:
@@ -233,19 +208,6 @@ def _canonical_rows(matrix: Matrix, where: slice | Positions) -> Matrix:
 
 def _column_sums(block: Block) -> Floats:
     return block.values.T.dot(np.ones(len(block), block.values.dtype))
-
-
-def _sum_of_rows(matrix: Matrix, positions: Positions) -> Floats:
-    if sparse.issparse(matrix):
-        return np.bincount(positions, minlength=matrix.shape[0]).astype(float) @ matrix
-    first = positions.min()
-    weights = np.zeros(positions.max() + 1 - first, matrix.dtype)
-    weights[positions - first] = 1
-    stretch = matrix[first : first + len(weights)]
-    with np.errstate(all="ignore"):
-        if matrix.flags.c_contiguous:
-            return weights.dot(stretch)
-        return weights @ stretch  # Unlike dot, it reads columns where they lie.
 
 
 def stack(matrices: list[Matrix]) -> Matrix:

@@ -23,6 +23,7 @@ from threadpoolctl import threadpool_limits
 from skunlearn import DistributionalUnlearner, make_unlearning_pipeline
 from skunlearn._data.aligned import is_unique
 from skunlearn._data.hashing import row_keys
+from skunlearn._data.sums import sum_in_place
 from skunlearn._data.threads import serial_blas
 from skunlearn.families import Gaussian
 from skunlearn.strategies import Influence
@@ -337,15 +338,25 @@ def test_the_mean_of_a_large_table_is_taken_in_place(rng, monkeypatch, order):
         np.arange(40_000) % 4 == 0,
     )
     expected = DistributionalUnlearner().select(X, forget_mask=flagged)
-    monkeypatch.setattr("skunlearn._data.rows._FEW_VALUES", 0)
+    monkeypatch.setattr("skunlearn._data.sums._FEW_VALUES", 0)
     monkeypatch.setattr("skunlearn._data.rows._column_sums", None)
     found = DistributionalUnlearner().select(X, forget_mask=flagged)
     assert found.keep_mask.tolist() == expected.keep_mask.tolist()
     monkeypatch.undo()
-    monkeypatch.setattr("skunlearn._data.rows._FEW_VALUES", 0)
+    monkeypatch.setattr("skunlearn._data.sums._FEW_VALUES", 0)
     X[4, 1] = np.nan  # It is in a forget row, which the retain mean must not trip over.
     with pytest.raises(ValueError, match=r"NaN .row 4, column 1"):
         DistributionalUnlearner().select(X, forget_mask=flagged)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, np.asfortranarray, sparse.csr_array])
+@pytest.mark.parametrize("n_rows", [1, 4095, 4096, 70_001])
+def test_sums_in_place_take_each_chosen_row_once(rng, monkeypatch, layout, n_rows):
+    monkeypatch.setattr("skunlearn._data.sums._FEW_VALUES", 0)
+    X = rng.integers(9, size=(n_rows, 3)).astype(np.float32)
+    chosen = np.flatnonzero((rng.random(n_rows) < 0.7) | (n_rows == 1))
+    assert sum_in_place(layout(X), None).tolist() == X.sum(axis=0).tolist()
+    assert sum_in_place(layout(X), chosen).tolist() == X[chosen].sum(axis=0).tolist()
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -11,6 +11,7 @@ from ..._typing import Matrix, Positions, Table
 from ..matrices import as_matrix
 from ..passes import Block, Deferred, Job, Join, add_up, merge_results
 from ..rows import Rows, stack
+from ..sums import is_unsorted
 from ..survey import Survey
 from .collection import compute, delayed, is_dask
 from .partitions import Choice, Partitioned
@@ -45,16 +46,12 @@ class LazyRows(Rows):
 
     def _in_order(self, results: Any) -> Any:
         """Passes go by ascending position, which need not be the order of these rows."""
-        if self._positions is not None and _is_unsorted(self._positions):
+        if self._positions is not None and is_unsorted(self._positions):
             return results[np.argsort(np.argsort(self._positions))]
         return results
 
     def run(self, jobs: list[Job], length: int | None) -> list[list]:
         return _run_together([(self, jobs)], length)[0]
-
-
-def _is_unsorted(positions: Positions) -> bool:
-    return bool(np.any(positions[1:] < positions[:-1]))
 
 
 class _Share(NamedTuple):
@@ -72,7 +69,7 @@ def _shares(
 ) -> Iterator[tuple[int, _Share]]:
     """Yield the number of each partition that has some of the rows, with its share."""
     positions, per_row = rows._positions, [job.per_row for job in jobs]
-    if positions is not None and _is_unsorted(positions):
+    if positions is not None and is_unsorted(positions):
         order = np.argsort(positions)
         positions = positions[order]
         per_row = [tuple(values[order] for values in each) for each in per_row]
