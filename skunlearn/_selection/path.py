@@ -38,6 +38,6 @@ class Path:
         grid = np.arange(n_steps + 1) * n_units // n_steps
         grid = grid[np.abs(grid - ranking.units_in(n_removed)) >= spacing]
         budgets = np.union1d(ranking.rows_in(grid), [0, n_removed, n_forget])
-        summary = evidence.summary(budgets, evidence.states(ranking, budgets))
+        summary = evidence.exact_summary(budgets, evidence.states(ranking, budgets))
         self._source = None
         return {"n_removed": budgets, "share": budgets / n_forget} | summary

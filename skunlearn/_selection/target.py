@@ -99,8 +99,9 @@ def smallest_certified_budget(target: Target, evidence: Evidence, ranking: Ranki
             ):
                 return int(budgets[at])
         at = np.lexsort((removal, preservation))[0]
-        reached = {name: float(summary[name][at]) for name in target._levels}
         if closest is None or (preservation[at], removal[at]) < closest[:2]:
+            exact = evidence.exact_summary(budgets[at : at + 1], states[at : at + 1])
+            reached = {name: float(exact[name][0]) for name in target._levels}
             closest = preservation[at], removal[at], int(budgets[at]), reached
         if budgets[-1] == last:
             raise _out_of_reach(target, *closest[2:], last)

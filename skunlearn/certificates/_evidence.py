@@ -57,7 +57,11 @@ class Evidence(ABC):
 
     @abstractmethod
     def summary(self, budgets: Positions, states: Floats) -> Summary:
-        """The numbers of ``levels``, without the cost of building curves."""
+        """The numbers of ``levels`` or slightly better ones, without building curves."""
+
+    def exact_summary(self, budgets: Positions, states: Floats) -> Summary:
+        """The very numbers that the certificates of a few budgets would state."""
+        return self.summary(budgets, states)
 
     @abstractmethod
     def _levels(self, n_removed: int, state: Floats) -> Levels: ...

@@ -48,6 +48,14 @@ class WeakerEvidence(Evidence):
             for name in first
         }
 
+    def exact_summary(self, budgets: Positions, states: Floats) -> Summary:
+        """Where two curves cross, their maximum shows less than either. Shifts never do."""
+        summary = self.summary(budgets, states)
+        if "alpha" not in summary:
+            for at in np.flatnonzero(summary["removal_tv"]):
+                summary["removal_tv"][at] = self._levels(budgets[at], states[at]).removal_tv
+        return summary
+
     def _levels(self, n_removed: int, state: Floats) -> Levels:
         first, second = (each._levels(n_removed, own) for each, own in self._divide(state))
         removals = map(_above_both, first.removals, second.removals)

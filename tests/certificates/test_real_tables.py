@@ -152,6 +152,24 @@ def test_rows_that_are_equal_by_chance_cost_nothing(rng, ignore_copies, kind):
     assert certificate == DistributionalUnlearner(1.0).fit(*pair).certify_
 
 
+def test_the_path_and_the_best_target_are_what_the_weaker_reading_certifies(rng):
+    """With few copies the two readings are alike, and their curves cross."""
+    samples = [rng.normal(mean, 1, (400, 3)) for mean in (0.7, 0)]
+    pair = [np.vstack([rows, rows[:40]]) for rows in samples]
+    for seed in range(8):
+        u = DistributionalUnlearner(random_state=seed)
+        for n_r, level in u.fit(*pair).path_[["n_removed", "removal_tv"]].to_numpy()[::25]:
+            certificate = u.set_params(n_r=int(n_r)).fit(*pair).certify_
+            assert read_as_copies(certificate)
+            assert certificate.removal_tv == pytest.approx(level, abs=1e-12)
+        with pytest.raises(ValueError, match="best within reach") as error:
+            u.set_params(n_r=Target(removal_tv=0.99)).fit(*pair)
+        best = float(str(error.value).split("reach is Target(removal_tv=")[1].split(")")[0])
+        assert (
+            u.set_params(n_r=Target(removal_tv=best)).fit(*pair).certify_.removal_tv >= best
+        )
+
+
 @pytest.mark.parametrize("family", [None, Gaussian(), Gaussian(1.0)])
 def test_the_weaker_reading_meets_a_target_and_survives_json(rng, ignore_copies, family):
     forget, retain = (rng.normal(mean, 1, (400, 3)).repeat(4, axis=0) for mean in (2, 0))
