@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import sparse, stats
 
 from .._data.flagged import FlaggedTable
@@ -34,7 +35,7 @@ class TrainingRows:
         keys, grid = row_keys(table.X, rounded=True), as_grid(table.X)
         width = 0 if sparse.issparse(grid) else min(grid.shape[1], _N_COLUMNS_EXAMINED)
         columns = (as_array(column_at(grid, at)) for at in range(width))
-        n_continuous = sum(c.dtype.kind == "f" and not is_on_a_grid(c) for c in columns)
+        n_continuous = sum(map(_is_continuous, columns))
         can_recur = n_continuous < 2 or len(np.unique(keys)) < len(keys)
         ids = None if table.ids is None else table.ids.unique().to_numpy()
         return cls(keys, table.flagged, ids, can_recur)
@@ -71,3 +72,10 @@ class TrainingRows:
         rates = (times + 1) * len(held_out) / len(seen)
         chances = stats.nbinom.sf(found - 1, repeats + 1, 1 / (1 + rates))
         return bool(chances.min() < _FALSE_ALARM)
+
+
+def _is_continuous(values: NDArray) -> bool:
+    """Amounts that are mostly zero lie on no grid, and still recur."""
+    if values.dtype.kind != "f" or is_on_a_grid(values):
+        return False
+    return len(np.unique(values)) > 0.9 * len(values)

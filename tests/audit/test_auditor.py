@@ -222,6 +222,22 @@ def test_training_rows_are_refused_and_equal_rows_are_not(rng, decimals):
         audit(auditor, auditor.original_, mixed)
 
 
+def test_rows_that_agree_in_amounts_of_zero_are_no_training_rows(rng):
+    """No two training rows are equal, and yet held-out ones match some by chance."""
+
+    def draw():
+        amounts = rng.lognormal(size=(100, 2)) * (rng.random((100, 2)) < 0.1)
+        X = np.column_stack([amounts, rng.choice(2000, 100, replace=False) / 1000])
+        return X, rng.integers(2, size=100), np.arange(100) % 2 == 0
+
+    train, test = draw(), draw()
+    assert {*map(tuple, train[0][::2])} & {*map(tuple, test[0][::2])}
+    auditor = fitted(LogisticRegression(), train)
+    assert audit(auditor, auditor.original_, test).overlap_checked
+    with pytest.raises(ValueError, match="are training rows"):
+        audit(auditor, auditor.original_, train)
+
+
 def test_models_that_exist(rng):
     (X, y, flag), held_out = a_group(rng), a_group(rng)
     original, reference = Ridge().fit(X, y), Ridge().fit(X[~flag], y[~flag])
