@@ -37,7 +37,7 @@ def is_series(table: Table) -> bool:
 
 
 def library_of(table: Table, shape: str) -> str | None:
-    """ "polars" or "pyarrow", if it is a "frame" or a "series" of that library."""
+    """The name "polars" or "pyarrow", if it is a "frame" or a "series" of that library."""
     kind: type = type(table)
     return _library_of(kind, shape)
 

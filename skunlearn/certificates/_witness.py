@@ -29,6 +29,8 @@ _CLASSIFIER_ERROR = 1e-5
 _NEGLIGIBLE = 4e-3
 # Sparse rows this wide are first cut down to the columns that they use.
 _WIDE = 10_000
+# On wide rows only some populations are compared at a time, so that their means stay small.
+_MAX_COMPARED_VALUES, _MIN_COMPARED = 2**22, 16
 
 
 @np.errstate(all="ignore")
@@ -36,8 +38,12 @@ def linear_teams(forget: list[Rows], retain: Rows) -> list[list[int]]:
     """Which populations share a linear witness, from the rows to fit on of each."""
     if len(forget) == 1:
         return [[0]]
-    *own, others = _hold(_without_empty_columns([*forget, retain])[1], max_values=0)
-    return group_alike(own, others)
+    teams, size = [], max(_MIN_COMPARED, _MAX_COMPARED_VALUES // retain.n_features)
+    for start in range(0, len(forget), size):
+        samples = _without_empty_columns([*forget[start : start + size], retain])[1]
+        *own, others = _hold(samples, max_values=0)
+        teams += [[start + at for at in team] for team in group_alike(own, others)]
+    return teams
 
 
 @np.errstate(all="ignore")

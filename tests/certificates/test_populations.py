@@ -85,7 +85,7 @@ def test_populations_that_share_a_witness_are_each_covered(directions, narrow_ba
 
 
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
-def test_only_populations_with_alike_means_share_a_witness(rng, layout):
+def test_only_populations_with_alike_means_share_a_witness(rng, monkeypatch, layout):
     units = np.geomspace(1e-6, 1e6, 40)
 
     def rows(column, n_rows):
@@ -94,6 +94,9 @@ def test_only_populations_with_alike_means_share_a_witness(rng, layout):
 
     forget = list(map(rows, [0, 7, 0, 39, 7, 0], [300, 200, 40, 100, 900, 300]))
     assert linear_teams(forget, rows(-1, 1000)) == [[0, 2, 5], [1, 4], [3]]
+    monkeypatch.setattr("skunlearn.certificates._witness._MAX_COMPARED_VALUES", 0)
+    monkeypatch.setattr("skunlearn.certificates._witness._MIN_COMPARED", 4)
+    assert linear_teams(forget, rows(-1, 1000)) == [[0, 2], [1], [3], [4], [5]]
 
 
 def test_small_populations_gain_from_each_other(rng, monkeypatch):
