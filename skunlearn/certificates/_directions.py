@@ -11,6 +11,8 @@ from .._typing import Floats
 # A rough direction is enough, since the bands hold for any witness.
 _SOLVER_STEPS = 6
 _SOLVER_TOLERANCE = 0.01
+# Means that are this many standard errors apart are taken to differ.
+_SIGNIFICANT = 3
 
 
 def discriminants(forget: list[HeldRows], retain: HeldRows) -> Floats:
@@ -44,12 +46,14 @@ def group_alike(forget: list[HeldRows], retain: HeldRows) -> list[list[int]]:
     """Teams of forget populations that one direction serves better than one each.
 
     A population's own direction errs by the noise in its mean. The team's errs by the
-    true differences of the means, and the smaller error decides.
+    true differences of the means, which must be the smaller error. They must not be
+    significant either: in wide text, rare words make much noise that does little harm.
     """
     lengths, sums, squares = _moments([*forget, retain])
     means, n_rows = sums / lengths, lengths.sum()
     unit = _inverse_spread(squares.sum(axis=0) / n_rows - (sums.sum(axis=0) / n_rows) ** 2)
-    noise = (squares / lengths - means**2) @ unit**2 / np.maximum(lengths[:, 0] - 1, 1)
+    by_column = (squares / lengths - means**2) * unit**2 / np.maximum(lengths - 1, 1)
+    noise, wobble = by_column.sum(axis=1), np.vecdot(by_column, by_column)
     gaps = (means[:-1] - means[-1]) * unit
     products = gaps @ gaps.T
     signal = products.diagonal() - noise[:-1]
@@ -61,6 +65,7 @@ def group_alike(forget: list[HeldRows], retain: HeldRows) -> list[list[int]]:
         own = (signal[at] + signal[leaders]) / 2 - common
         mean_noise = (noise[at] + noise[leaders]) / 2
         gains = (common > 0) & (own * (common + np.abs(own)) < common * mean_noise)
+        gains &= own < _SIGNIFICANT * np.sqrt(wobble[at] + wobble[leaders])
         if gains.any():
             teams[leaders[gains][own[gains].argmin()]].append(at)
         else:

@@ -30,8 +30,6 @@ from ._witness import Witnesses, classifier_witnesses, linear_teams, linear_witn
 # Rows per forget population, and of the retain sample.
 MAX_TRAINING_ROWS = 2_500
 MAX_MEASURED_ROWS = 20_000
-# Populations that share a witness fit it on so many of their rows.
-_MAX_TEAM_ROWS = 4 * MAX_TRAINING_ROWS
 # So many witnesses share a product with the rows.
 _BATCH = 32
 # So many scores are sorted within the processor's cache.
@@ -192,10 +190,10 @@ def _start_measuring(
         fit = partial(classifier_witnesses, classifier)
 
     def rows_to_fit_on(team: list[int]) -> Rows:
+        """As many as one population may have, taken evenly from them all."""
         own = np.concatenate([members[at] for at in team])
-        return forget_fit.subset(
-            own[:: math.ceil(len(own) / _MAX_TEAM_ROWS)] if team[1:] else own
-        )
+        count = min(len(own), max(MAX_TRAINING_ROWS, *(len(members[at]) for at in team)))
+        return forget_fit.subset(own[np.arange(count) * len(own) // count])
 
     return [
         Measurement(

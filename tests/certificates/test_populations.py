@@ -99,6 +99,17 @@ def test_only_populations_with_alike_means_share_a_witness(rng, monkeypatch, lay
     assert linear_teams(forget, rows(-1, 1000)) == [[0, 2], [1], [3], [4], [5]]
 
 
+def test_topics_keep_their_own_witnesses_among_many_rare_words(rng):
+    def texts(topic, n_rows):
+        words = np.exp(rng.uniform(0, np.log(2**18), (n_rows, 40))).astype(int)
+        words[:, :2] = 1000 + 10 * topic + rng.integers(10, size=(n_rows, 2))
+        entries = np.ones(words.size), (np.arange(n_rows).repeat(40), words.ravel())
+        return Rows(sparse.csr_array(entries, (n_rows, 2**18)), "X")
+
+    forget = [texts(topic, 300) for topic in (1, 2, 1, 3, 2)]
+    assert linear_teams(forget, texts(0, 2500)) == [[0, 2], [1, 4], [3]]
+
+
 def test_small_populations_gain_from_each_other(rng, monkeypatch):
     forget, retain = rng.normal(0.25, 1, (6000, 150)), rng.normal(size=(6000, 150))
     groups = {"forget_groups": np.arange(6000) % 30, "retain_groups": np.arange(6000) % 50}
