@@ -17,6 +17,7 @@ _RUN = 2**12
 _N_TASKS = 16
 
 
+@np.errstate(all="ignore")
 def sum_in_place(matrix: Matrix, positions: Positions | None) -> Floats | None:
     """The sum of the rows at ``positions``, or of all, in the matrix's own precision.
 
@@ -25,17 +26,12 @@ def sum_in_place(matrix: Matrix, positions: Positions | None) -> Floats | None:
     n_rows = matrix.shape[0]
     if positions is not None and (2 * len(positions) < n_rows or is_unsorted(positions)):
         return None
-    with np.errstate(all="ignore"):
-        if sparse.issparse(matrix):
-            total = _weights(positions, slice(0, n_rows), matrix.dtype) @ matrix
-        elif (
-            isinstance(matrix, np.ndarray)
-            and matrix.flags.forc
-            and matrix.size > _FEW_VALUES
-        ):
-            total = _sum_dense(matrix, positions)
-        else:
-            return None
+    if sparse.issparse(matrix):
+        total = _weights(positions, slice(0, n_rows), matrix.dtype) @ matrix
+    elif isinstance(matrix, np.ndarray) and matrix.flags.forc and matrix.size > _FEW_VALUES:
+        total = _sum_dense(matrix, positions)
+    else:
+        return None
     return total if np.isfinite(total).all() else None
 
 
@@ -55,10 +51,8 @@ def _sum_dense(matrix: NDArray, positions: Positions | None) -> Floats:
 def _sum_stretch(matrix: NDArray, positions: Positions | None, rows: slice) -> Floats:
     """One product takes all the runs, as a short result would hold the interpreter lock."""
     values, weights = matrix[rows], _weights(positions, rows, matrix.dtype)
-    end = len(values) - len(values) % _RUN
-    runs = weights[:end].reshape(-1, 1, _RUN) @ values[:end].reshape(
-        -1, _RUN, values.shape[1]
-    )
+    end, width = len(values) - len(values) % _RUN, values.shape[1]
+    runs = weights[:end].reshape(-1, 1, _RUN) @ values[:end].reshape(-1, _RUN, width)
     return runs.sum(axis=(0, 1), dtype=np.float64) + weights[end:] @ values[end:]
 
 

@@ -53,7 +53,8 @@ def group_alike(forget: list[HeldRows], retain: HeldRows) -> list[list[int]]:
     means, n_rows = sums / lengths, lengths.sum()
     unit = _inverse_spread(squares.sum(axis=0) / n_rows - (sums.sum(axis=0) / n_rows) ** 2)
     by_column = (squares / lengths - means**2) * unit**2 / np.maximum(lengths - 1, 1)
-    noise, wobble = by_column.sum(axis=1), np.vecdot(by_column, by_column)
+    # The mean and half the variance of the squared length of each mean's error.
+    noise, scatter = by_column.sum(axis=1), np.vecdot(by_column, by_column)
     gaps = (means[:-1] - means[-1]) * unit
     products = gaps @ gaps.T
     signal = products.diagonal() - noise[:-1]
@@ -65,7 +66,7 @@ def group_alike(forget: list[HeldRows], retain: HeldRows) -> list[list[int]]:
         own = (signal[at] + signal[leaders]) / 2 - common
         mean_noise = (noise[at] + noise[leaders]) / 2
         gains = (common > 0) & (own * (common + np.abs(own)) < common * mean_noise)
-        gains &= own < _SIGNIFICANT * np.sqrt(wobble[at] + wobble[leaders])
+        gains &= own < _SIGNIFICANT * np.sqrt(scatter[at] + scatter[leaders])
         if gains.any():
             teams[leaders[gains][own[gains].argmin()]].append(at)
         else:

@@ -37,10 +37,9 @@ class Measurement:
         self.n_witnesses = len(measured)
         self._lengths = [len(own) for team in measured for own in team.values()]
         positions = np.concatenate([own for team in measured for own in team.values()])
+        populations = np.arange(len(self._lengths)).repeat(self._lengths)
         # Sorting the positions with their populations attached is quicker than argsort.
-        packed = np.sort(
-            positions << 16 | np.arange(len(self._lengths)).repeat(self._lengths)
-        )
+        packed = np.sort(positions << 16 | populations)
         self._populations = packed.astype(np.uint16)
         owners = np.arange(len(measured), dtype=np.int8).repeat(list(map(len, measured)))
         own = _Measured(packed >> 16, owners[self._populations])
