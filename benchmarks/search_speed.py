@@ -104,7 +104,7 @@ def time_overheads(texts, y):
         calls = {
             jobs: partial(make(jobs).fit, texts, y, forget_mask=mask) for jobs in (1, 2)
         }
-        theirs, ours, both = side_by_side({"bare": bare} | calls, 2).values()
+        theirs, ours, both = side_by_side({"bare": bare} | calls, 9).values()
         print_row(name, ms(theirs), ms(ours), f"{ours / theirs:.2f}", ms(both))
 
 
