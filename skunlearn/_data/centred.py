@@ -16,6 +16,8 @@ from .threads import Scratch
 
 # NumPy starts a new inner loop for each row, so short rows are subtracted in bulk.
 ROWS_PER_SWEEP = 32
+# A block holds 512 rows of this length.
+_LONG_ROW_BYTES = 6144
 
 
 class DenseCentred:
@@ -120,9 +122,9 @@ class SparseCentred:
 
 def row_squares(z: Floats) -> Floats:
     # vecdot is the faster, but holds the interpreter lock for 500 rows or fewer.
-    return (
-        np.vecdot(z, z) if z.shape[1] * z.itemsize <= 6144 else np.einsum("ij,ij->i", z, z)
-    )
+    if z.shape[1] * z.itemsize <= _LONG_ROW_BYTES:
+        return np.vecdot(z, z)
+    return np.einsum("ij,ij->i", z, z)
 
 
 Centred: TypeAlias = DenseCentred | SparseCentred

@@ -14,7 +14,8 @@ from .threads import parallel_map
 _FEW_VALUES = 2**20
 # Longer sums would lose digits in single precision.
 _RUN = 2**12
-_N_TASKS = 16
+# A task of fewer values is not worth handing to a thread.
+_TASK_VALUES, _MAX_TASKS = 2**20, 16
 
 
 @np.errstate(all="ignore")
@@ -39,9 +40,15 @@ def is_unsorted(positions: Positions) -> bool:
     return bool(np.any(positions[1:] < positions[:-1]))
 
 
+def ascending(positions: Positions) -> Positions:
+    """Sorting what is sorted already is no quicker than sorting anything else."""
+    return np.sort(positions) if is_unsorted(positions) else positions
+
+
 def _sum_dense(matrix: NDArray, positions: Positions | None) -> Floats:
     n_rows = len(matrix)
-    length = _RUN * -(-n_rows // (_RUN * _N_TASKS))
+    n_tasks = min(_MAX_TASKS, matrix.size // _TASK_VALUES + 1)
+    length = _RUN * -(-n_rows // (_RUN * n_tasks))
     stretches = [slice(at, min(at + length, n_rows)) for at in range(0, n_rows, length)]
     with parallel_map(len(stretches)) as run_all:
         return add_up(list(run_all(partial(_sum_stretch, matrix, positions), stretches)))

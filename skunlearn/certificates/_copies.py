@@ -17,6 +17,7 @@ from .._data.dask.rows import gather
 from .._data.hashing import Keys, block_keys, join_keys, row_keys
 from .._data.matrices import as_array, as_grid, column_at
 from .._data.rows import Rows
+from .._data.sums import ascending
 from .._data.tables import count_rows, take_rows
 from .._typing import Positions, Table
 from ._holdout import Draw, Limits, draw_by_unit
@@ -45,7 +46,7 @@ def draw_without_copies(
     If ``quick``, that is judged from a sample in which a doubled table has 200 repeats.
     """
     rows = draw.joined(draw.independent)
-    examined = [_sample_of(own, rng) if quick else np.sort(own) for own in rows]
+    examined = [_sample_of(own, rng) if quick else ascending(own) for own in rows]
     units: list[Keys | None] = [None, None]
     seen = [0, 0]
     # An embedder may drop the columns in which copies differ, such as their times.

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._data.sums import ascending
+
 
 def digest_ids(ids: Any) -> str:
     """SHA-256 of the sorted ids: integers as 64-bit words, others as JSON strings."""
@@ -18,8 +20,7 @@ def digest_ids(ids: Any) -> str:
         if not (index.empty or (are_integers and index.max() < 2**63)):
             return hashlib.sha256(json.dumps(sorted(_texts(index))).encode()).hexdigest()
         ids = index.to_numpy(dtype="<i8")
-    words = np.sort(ids) if np.any(ids[1:] < ids[:-1]) else ids
-    return hashlib.sha256(np.ascontiguousarray(words, "<i8").data).hexdigest()
+    return hashlib.sha256(np.ascontiguousarray(ascending(ids), "<i8").data).hexdigest()
 
 
 def ids_match(ids: Iterable[Any], digest: str) -> bool:

@@ -54,9 +54,9 @@ class ThresholdTests:
 
     def count_by_sorting(self, rows: slice | Positions, stages: list[Positions]) -> Floats:
         """How many rows of each stage each test flags. The stages are within ``rows``."""
-        counts = np.empty((len(stages), len(self.thresholds)))
+        own, counts = self.scores[rows], np.empty((len(stages), len(self.thresholds)))
         for at, positions in enumerate(stages):
-            scores = self.scores[rows].take(positions, mode="wrap")
+            scores = own.take(positions, mode="wrap")  # The quickest mode; none wraps.
             scores.sort()
             counts[at] = len(scores) - scores.searchsorted(self.thresholds)
         return counts

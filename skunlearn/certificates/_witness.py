@@ -14,7 +14,7 @@ from sklearn.base import clone
 from .._data.held import HeldRows
 from .._data.passes import Block
 from .._data.rows import Rows, stack
-from .._data.threads import serial_blas
+from .._data.threads import parallel_map, serial_blas
 from .._meta import classifier_scores
 from .._typing import Estimator, Floats, Positions
 from ._directions import discriminants, group_alike
@@ -105,7 +105,8 @@ def classifier_witnesses(
 def _hold(samples: list[Rows], max_values: float = np.inf) -> list[HeldRows]:
     # Measured from one of the rows, a constant column has exactly no variance.
     origin = np.ones(1) @ samples[-1].read(slice(0, 1))
-    with serial_blas() as run_all:
+    # The retain rows and one population are not worth starting a thread.
+    with parallel_map(len(samples) - 1) as run_all:
         return list(run_all(lambda rows: HeldRows(rows, origin, max_values), samples))
 
 

@@ -353,6 +353,7 @@ def test_the_mean_of_a_large_table_is_taken_in_place(rng, monkeypatch, order):
 @pytest.mark.parametrize("n_rows", [1, 4095, 4096, 70_001])
 def test_sums_in_place_take_each_chosen_row_once(rng, monkeypatch, layout, n_rows):
     monkeypatch.setattr("skunlearn._data.sums._FEW_VALUES", 0)
+    monkeypatch.setattr("skunlearn._data.sums._TASK_VALUES", 1)
     X = rng.integers(9, size=(n_rows, 3)).astype(np.float32)
     chosen = np.flatnonzero((rng.random(n_rows) < 0.7) | (n_rows == 1))
     assert sum_in_place(layout(X), None).tolist() == X.sum(axis=0).tolist()
